@@ -1,0 +1,31 @@
+"""Curriculum learning on one small teacher interface. Names that need torch or numba load on first use."""
+
+import importlib
+from typing import Any
+
+from currl import envs as envs  # registers the Gymnasium ids
+from currl.errors import CurrlError as CurrlError
+from currl.tasks import Array as Array
+from currl.tasks import Choice as Choice
+from currl.tasks import Float as Float
+from currl.tasks import Index as Index
+from currl.tasks import Int as Int
+from currl.tasks import Tasks as Tasks
+from currl.tasks import TaskSpace as TaskSpace
+from currl.teacher import Teacher as Teacher
+from currl.teachers import make_teacher as make_teacher
+from currl.teachers import register_teacher as register_teacher
+from currl.teachers import teacher_names as teacher_names
+
+__version__ = "0.1.0"
+
+_LAZY = {
+    "check_teacher": "currl.teachers.conformance",
+    "TeacherSampler": "currl.wrappers.sampler",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

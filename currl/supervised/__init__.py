@@ -1,0 +1,1 @@
+"""Curricula and example selection for data sets."""

@@ -1,0 +1,1 @@
+from currl.teachers.baselines import Uniform as Auto  # noqa: F401

@@ -1,0 +1,1 @@
+"""Wrappers that join a teacher to environments and data loaders."""
