@@ -21,6 +21,10 @@ __version__ = "0.1.0"
 
 _LAZY = {
     "check_teacher": "currl.teachers.conformance",
+    "make_vec_env": "currl.wrappers.vec_env",
+    "make_vector_env": "currl.wrappers.vector",
+    "TeacherEnv": "currl.wrappers.single",
+    "TeacherCallback": "currl.wrappers.callback",
     "TeacherSampler": "currl.wrappers.sampler",
 }
 
