@@ -1,0 +1,149 @@
+"""Proximal policy optimisation (Schulman et al., 2017), as Stable-Baselines3 computes it.
+
+Departures from SB3: the tuned engine samples actions from a NumPy generator, gSDE's noise is drawn after
+`on_rollout_start`, and time-outs are bootstrapped in the buffer when the rollout ends.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv
+
+from currl.agents.adam import EagerAdam
+from currl.agents.adapter import vector_adapter
+from currl.agents.dense import DenseEngine
+from currl.agents.dense_plan import plan_dense
+from currl.agents.engine import Engine, TorchEngine
+from currl.agents.rollout import LEARNER, Rollout
+from currl.batched import Observations
+
+
+class PPO(stable_baselines3.PPO):
+    """SB3's PPO, with the same arguments, callbacks, logs and saved files, and a faster way to run them.
+
+    `players` maps a task's `player` to the model that plays and trains on it.
+    """
+
+    players: dict[int, PPO]
+
+    def _setup_model(self) -> None:
+        self.players = {}
+        self._engine: Engine | None = None
+        self._rollout: Rollout | None = None
+        given = self.policy_kwargs
+        default_optimizer = (
+            "optimizer_class" not in given and self.policy_class in self.policy_aliases.values()
+        )
+        if default_optimizer:
+            options = given.get("optimizer_kwargs")
+            options = {"eps": 1e-5} if options is None else options  # SB3's default, for torch's Adam only
+            self.policy_kwargs = {**given, "optimizer_class": EagerAdam, "optimizer_kwargs": options}
+        try:
+            super()._setup_model()
+        finally:
+            self.policy_kwargs = given
+        if default_optimizer:
+            self.policy.optimizer_class = torch.optim.Adam  # `policy.save` pickles this
+
+    @property
+    def engine(self) -> Engine:
+        """The engine for the policy as it now stands."""
+        while self._engine is None or not self._engine.attach(self.policy):
+            self._engine = self._make_engine()
+        return self._engine
+
+    def _make_engine(self) -> Engine:
+        plan = plan_dense(self.policy)
+        return TorchEngine(self.policy) if plan is None else DenseEngine(self.policy, plan)
+
+    def sample_actions(self, observations: Observations, rng: np.random.Generator) -> np.ndarray:
+        """Sample one action a row, ready for `env.step`, leaving the global generators as they were."""
+        return self.bound_actions(self.engine.sample(observations, rng))
+
+    def bound_actions(self, actions: np.ndarray) -> np.ndarray:
+        """Bring the policy's actions into the action space."""
+        space = self.action_space
+        if not isinstance(space, spaces.Box):
+            return actions
+        if self.policy.squash_output:
+            return self.policy.unscale_action(actions)
+        return np.minimum(np.maximum(actions, space.low), space.high)
+
+    def collect_rollouts(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
+    ) -> bool:
+        # Callbacks read this function's variables, so they keep SB3's names and types.
+        self._rollout = None
+        rollout_buffer.reset()
+        callback.on_rollout_start()
+        rollout = Rollout(self, env, rollout_buffer)
+        watched = not (type(callback) is ConvertCallback and callback.callback is None)
+
+        for n_steps in range(n_rollout_steps):
+            decision, clipped_actions = rollout.act(n_steps, self._last_obs)  # type: ignore[arg-type]
+            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            self.num_timesteps += rollout.count(n_steps)
+            if watched:
+                obs_tensor = self._as_tensor(self._last_obs)
+                actions = decision[0]
+                values, log_probs = self._as_tensor(decision[1][:, None]), self._as_tensor(decision[2])
+                callback.update_locals(locals())
+                if not callback.on_step():
+                    return False
+            self._last_episode_starts = rollout.record(n_steps, decision, rewards, dones, infos)
+            self._last_obs = new_obs  # type: ignore[assignment]
+
+        values = self._as_tensor(rollout.finish(new_obs, self._last_episode_starts)[:, None])  # type: ignore[arg-type]
+        n_steps = n_rollout_steps
+        self._rollout = rollout
+        callback.update_locals(locals())
+        callback.on_rollout_end()
+        return True
+
+    def train(self) -> None:
+        """Update the learner, and each player, on its own steps of the last rollout."""
+        rollout, buffer = self._rollout, self.rollout_buffer
+        if rollout is None:  # the caller filled the buffer
+            self.engine.update(self, buffer, None)
+            return
+        for number, player in sorted(rollout.models.items()):
+            mask = rollout.mask(number)
+            if number != LEARNER:
+                player.num_timesteps += int(np.count_nonzero(rollout.played(number)))
+                player._current_progress_remaining = self._current_progress_remaining
+                player._logger = Logger(folder=None, output_formats=[])
+            if mask.any():
+                player.engine.update(player, buffer, None if mask.all() else mask)
+            if number != LEARNER:
+                for tag, value in player.logger.name_to_value.items():
+                    excluded = player.logger.name_to_excluded[tag]
+                    self.logger.record(tag.replace("train/", f"player_{number}/"), value, excluded)
+
+    def _as_tensor(self, arrays: Any) -> Any:
+        if isinstance(arrays, dict):
+            return {key: self._as_tensor(array) for key, array in arrays.items()}
+        tensor = torch.from_numpy(arrays)
+        return tensor if self.device.type == "cpu" else tensor.to(self.device)
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        feed = None if self.env is None else getattr(self.env.unwrapped, "feed", None)
+        if feed is not None:
+            feed.learner_routes = True
+        return super()._setup_learn(*args, **kwargs)
+
+    @staticmethod
+    def _wrap_env(env: Any, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        env = vector_adapter(env) if isinstance(env, VectorEnv) else env
+        return stable_baselines3.PPO._wrap_env(env, verbose, monitor_wrapper)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "players", "_engine", "_rollout"]
