@@ -1,0 +1,291 @@
+"""A torch sampler that lets a teacher choose a `DataLoader`'s examples."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch.utils.data import Sampler
+
+from currl.errors import CurrlError, check_integer
+from currl.state import State, Stateful
+from currl.tasks import Choice, Int, Tasks, TaskSpace
+from currl.tasks.batch import UNTRAINED
+from currl.teacher import Teacher
+
+
+class TeacherSampler(Stateful, Sampler[int]):
+    """Pass it as a `DataLoader`'s `sampler=`, and train on what `tell(losses)` returns for each batch.
+
+    Losses are credited in the order in which the examples were drawn. The teacher is asked and told in
+    blocks, at moments that depend only on how many losses have come back. So workers and prefetching do not
+    change the examples, as long as the loader holds at most `ahead` of them.
+
+    Args:
+        teacher: on a space with one dimension, whose values are positions in the data set.
+        groups: each example's group, if the dimension's values are groups instead. The sampler then draws
+            an example at random from each group that the teacher names.
+        epoch_size: examples in one pass over the loader; by default, as many as the data set has.
+        ahead: how many examples are chosen before their turn. Less makes the teacher react sooner.
+        block: examples in one call of the teacher.
+    """
+
+    state_fields = ("teacher", "_queue", "_examples", "_losses", "_settled", "_drawn", "_lead")
+
+    def __init__(
+        self,
+        teacher: Teacher,
+        groups: ArrayLike | None = None,
+        *,
+        epoch_size: int | None = None,
+        ahead: int = 2048,
+        block: int = 2048,
+    ) -> None:
+        check_data_teacher(teacher)
+        self.teacher = teacher
+        self._picker = ExamplePicker(teacher.space, groups)
+        self.epoch_size = check_integer(
+            "epoch_size", self._picker.size if epoch_size is None else epoch_size, 1
+        )
+        self.ahead = check_integer("ahead", ahead, 0)
+        self.block = check_integer("block", block, 1)
+        # Positions count from the start of the epoch. The queue begins at position `_settled`.
+        self._queue = teacher.space.tasks([]).table  # tasks asked for, and not yet told to the teacher
+        self._examples = np.empty(0, np.int64)  # the example of each queued task
+        self._losses: list[float] = []  # of the head of the queue; NaN for a skipped example
+        self._settled = 0
+        self._drawn = 0  # the end of `_chunk`
+        self._chunk: Iterator[int] = iter([])  # what the loader is reading
+        self._lead: int | None = None  # how far the loader was ahead at this epoch's first `tell`
+        self._epoch: object = None  # identifies the one iteration that may go on
+        self._weights: list[torch.Tensor] = []  # of the coming batches' losses, the next batch's last
+        self._weighted = (0, torch.float32)  # the size and type of those batches
+
+    def __len__(self) -> int:
+        return self.epoch_size
+
+    def __iter__(self) -> Iterator[int]:
+        # The loader reads lists at C speed. Nothing runs until it does, which matters: a loader with
+        # workers makes two iterators and reads only the second.
+        return itertools.chain.from_iterable(self._chunks())
+
+    def tell(self, losses: Any) -> torch.Tensor:
+        """Report the loss of each example of the next batch, and get the loss to train on.
+
+        That is the mean, without the examples that the teacher handed out only to have them scored.
+        """
+        # This runs between two updates, on cold caches: every call into NumPy or torch costs 1% of a small
+        # network's step. Hence the plain lists, and the weights that are made for many batches at once.
+        if type(losses) is not torch.Tensor or losses.ndim != 1:
+            losses = per_example(losses)
+        values = losses.tolist()
+        n = len(values)
+        lead = self._lead_after(n)
+        if not math.isfinite(sum(values)):
+            row = int(np.isfinite(values).argmin())
+            raise CurrlError(
+                f"The loss of example {self._examples[len(self._losses) + row]} is "
+                f"{'NaN' if math.isnan(values[row]) else values[row]}. Check that example for NaN, or lower "
+                f"the learning rate; sampler.skip({n}) goes on without this batch. The teacher is unchanged."
+            )
+        if not self._weights or self._weighted != (n, losses.dtype):
+            losses = per_example(losses)
+            self._weigh_batches(losses)
+        loss = losses.dot(self._weights.pop())  # also cheaper to differentiate than a mean
+        self._record(values, lead)
+        return loss
+
+    def skip(self, n: int) -> None:
+        """Call this in place of `tell` for a batch of n examples that gets no losses."""
+        lead = self._lead_after(check_integer("The number of skipped examples", n, 1))
+        self._weights.clear()
+        self._record([math.nan] * n, lead)
+
+    def state_dict(self) -> State:
+        """The teacher's state too. After loading, an epoch starts at the first example without a loss."""
+        return {**super().state_dict(), "_drawn": self._read()}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._end_iteration()
+
+    def _read(self) -> int:
+        return self._drawn - operator.length_hint(self._chunk)
+
+    def _lead_after(self, n: int) -> int:
+        """How many examples the loader will still hold. It prefetches a fixed number, so more is a gap."""
+        waiting = self._read() - self._settled - len(self._losses)
+        if not 0 < n <= waiting:
+            raise CurrlError(
+                f"Got {n} losses, but {waiting} examples are waiting for one. Pass this sampler to the "
+                "DataLoader as sampler=, and call tell once a batch, with one loss an example."
+            )
+        if self._lead is not None and waiting - n > self._lead:
+            raise CurrlError(
+                f"{waiting - n - self._lead} examples got no loss, so these would be credited to the wrong "
+                "ones. For every batch, call tell with one loss an example, or skip(len(batch))."
+            )
+        return waiting - n
+
+    def _weigh_batches(self, losses: torch.Tensor) -> None:
+        """Prepare the weights of this batch and the next few, supposing that they are of its size."""
+        n = len(losses)
+        untrained = self._queue[len(self._losses) :, UNTRAINED][: n + self.block + self.ahead]
+        batches = len(untrained) // n
+        if np.count_nonzero(untrained):
+            weights = mean_weights(untrained[: batches * n].reshape(batches, n)[::-1] == 0)
+            self._weights = list(losses.new_tensor(weights).unbind())
+        else:
+            self._weights = [losses.new_full((n,), 1 / n)] * batches
+        self._weighted = (n, losses.dtype)
+
+    def _record(self, losses: list[float], lead: int) -> None:
+        if self._lead is None:
+            self._lead = lead
+        self._losses += losses
+        while len(self._losses) >= self.block:
+            self._settle(self.block)
+            self._fill(self._settled + self.block + self.ahead)
+        if self._settled + len(self._losses) == self.epoch_size:
+            self._settle(len(self._losses))
+
+    def _chunks(self) -> Iterator[Iterator[int]]:
+        self._start_epoch()
+        self._epoch = epoch = object()
+        while self._epoch is epoch:
+            if self._drawn == self.epoch_size:
+                return
+            start = self._drawn - self._settled
+            if start == len(self._queue):  # no losses are coming back, or the loader is far ahead
+                self._fill(self._drawn + max(start, 1))  # doubling keeps the copying linear
+            examples = self._examples[start : start + self.block].tolist()
+            self._drawn += len(examples)
+            self._chunk = iter(examples)
+            yield self._chunk
+        raise CurrlError(
+            "The sampler was restarted in the middle of this loop. Give any other loop over the data, such "
+            "as an evaluation, a DataLoader without this sampler."
+        )
+
+    def _start_epoch(self) -> None:
+        self._settle(len(self._losses))
+        if self._lead is None:  # a loop that tells nothing has used whatever it read
+            self._drop(self._read())
+        # What is left was prefetched, or dropped with a short batch, and never trained on. It comes first.
+        self._end_iteration()
+        self._settled = self._drawn = 0
+        self._lead = None
+        self._fill(self.block + self.ahead)
+
+    def _end_iteration(self) -> None:
+        self._epoch = None
+        self._weights.clear()
+        list(self._chunk)  # so that a loop still under way fails at its next example
+
+    def _fill(self, position: int) -> None:
+        """Queue tasks up to `position`, but none of the next epoch, which should see all of this one."""
+        starts = range(self._settled + len(self._queue), min(position, self.epoch_size), self.block)
+        blocks = [self.teacher.ask(min(self.block, self.epoch_size - start)) for start in starts]
+        if blocks:
+            examples = [self._picker.examples(tasks, self.teacher.rng) for tasks in blocks]
+            self._examples = np.concatenate([self._examples, *examples])
+            self._queue = np.concatenate([self._queue, *(tasks.table for tasks in blocks)])
+
+    def _settle(self, n: int) -> None:
+        tasks, losses = Tasks(self.teacher.space, self._queue[:n]), np.fromiter(self._losses, float, n)
+        skipped = np.isnan(losses)
+        if skipped.any():
+            tasks, losses = tasks[~skipped], losses[~skipped]
+        tell_losses(self.teacher, tasks, losses)
+        del self._losses[:n]
+        self._drop(n)
+
+    def _drop(self, n: int) -> None:
+        self._queue, self._examples = self._queue[n:], self._examples[n:]
+        self._settled += n
+
+
+class ExamplePicker:
+    """Turns tasks into positions in a data set: a task is a position, or a group to draw one from."""
+
+    def __init__(self, space: TaskSpace, groups: ArrayLike | None = None) -> None:
+        (name, dimension), *others = space.dimensions.items()
+        counts_from_zero = isinstance(dimension, Int) and dimension.low == 0
+        if others or not isinstance(dimension, Int | Choice) or (groups is None and not counts_from_zero):
+            raise CurrlError(
+                f"{space} does not name examples. Use TaskSpace(example=Index(len(dataset))), or one Index, "
+                "Int or Choice of groups together with groups=, the group of each example."
+            )
+        self.size = dimension.size
+        self._members = None
+        if groups is None:
+            return
+        if np.ndim(groups) != 1:
+            raise CurrlError(f"groups must list one group an example, not have shape {np.shape(groups)}.")
+        labels, inverse = np.unique(np.asarray(groups), return_inverse=True)
+        codes = np.array([space.encode(name, label) for label in labels.tolist()], np.int64)
+        if len(codes) < dimension.size:
+            raise CurrlError(
+                f"The space has {dimension.size:,} groups, but only {len(codes):,} have an example. Leave "
+                "the empty groups out of the space. If its tasks are single examples, leave out groups=."
+            )
+        self._first_code = codes.min()
+        ranks = codes[inverse] - self._first_code
+        self.size = len(ranks)
+        self._members = np.argsort(ranks, kind="stable")
+        self._counts = np.bincount(ranks)
+        self._starts = np.cumsum(self._counts) - self._counts
+
+    def examples(self, tasks: Tasks, rng: np.random.Generator) -> np.ndarray:
+        codes = tasks.codes[:, 0].astype(np.int64)
+        if self._members is None:
+            return codes
+        groups = codes - self._first_code
+        return self._members[self._starts[groups] + rng.integers(self._counts[groups])]
+
+
+def check_data_teacher(teacher: Teacher) -> None:
+    if not isinstance(teacher, Teacher):
+        raise CurrlError(f"Expected a teacher from currl.make_teacher, not {teacher!r}.")
+    if missing := set(teacher.needs) - {"value_loss", "length"}:
+        raise CurrlError(
+            f"{type(teacher).__name__} needs {sorted(missing)}, which a data set does not have. Choose "
+            "another teacher."
+        )
+
+
+def tell_losses(teacher: Teacher, tasks: Tasks, losses: np.ndarray, scores: np.ndarray | None = None) -> None:
+    """To a teacher made for environments, an example is a one-step episode whose value loss is its loss."""
+    signals = {name: losses if name == "value_loss" else np.ones(len(losses)) for name in teacher.needs}
+    teacher.tell(tasks, -losses if scores is None else scores, **signals)
+
+
+def per_example(losses: Any) -> torch.Tensor:
+    """`losses` as a floating-point vector, still attached to its graph."""
+    if not isinstance(losses, torch.Tensor) or not losses.is_floating_point():
+        try:
+            losses = torch.as_tensor(losses, dtype=torch.float64)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise CurrlError(f"Losses must be numbers, one an example: {error}") from None
+    if losses.ndim == 1:
+        return losses
+    if losses.ndim == 0:
+        raise CurrlError(
+            "Got one loss for the whole batch, but the teacher needs one an example. Compute the losses with "
+            'reduction="none".'
+        )
+    if losses.numel() != len(losses):
+        raise CurrlError(
+            f"Got losses of shape {tuple(losses.shape)}, but the teacher needs one an example. Reduce the "
+            "other axes, as in losses.flatten(1).mean(1)."
+        )
+    return losses.flatten()
+
+
+def mean_weights(trained: np.ndarray) -> np.ndarray:
+    """Weights that average the examples marked true along the last axis; all zero if there are none."""
+    return trained / np.maximum(trained.sum(axis=-1, keepdims=True), 1)
