@@ -1,0 +1,37 @@
+"""Two small tools for the compiled loops of the table-keeping teachers."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+
+def new_stream(rng: np.random.Generator) -> np.ndarray:
+    """The state of `uniform`. Passing `rng` itself into a kernel would cost more than the kernel."""
+    return rng.integers(2**64, size=1, dtype=np.uint64)
+
+
+@njit(cache=True)
+def uniform(stream: np.ndarray) -> float:
+    """The next number in [0, 1) of a SplitMix64 sequence (Steele et al. 2014)."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = stream[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, position: Any) -> Any:
+    """Start loading `array.flat[position]`, so that a batch waits for all its cache misses at once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, flag = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # for reading, keep cached, data
+
+    return types.void(array, position), generate

@@ -1,0 +1,212 @@
+"""A sequence of stages, and the rules for moving between them."""
+
+import logging
+import math
+from abc import abstractmethod
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from currl.errors import CurrlError, check_integer, check_number
+from currl.state import State
+from currl.tasks import Region, RegionSpec, Tasks, TaskSpace
+from currl.tasks.batch import ID, NO_ID
+from currl.teacher import Teacher
+from currl.teachers.share import Share
+from currl.teachers.stock import Stock
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_WINDOWS = 3  # of the default rule, on scores that are not success rates
+
+
+@dataclass(frozen=True)
+class Rule:
+    """When a stage is left. Any one of the promotions that are set is enough."""
+
+    promote_score: float | None = None
+    promote_steps: int | None = None
+    patience_episodes: int | None = None
+    demote_score: float | None = None
+    window_episodes: int = 100
+
+    def __post_init__(self) -> None:
+        check_integer("window_episodes", self.window_episodes, 1, 1_000_000)
+        for name in ("promote_steps", "patience_episodes"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        promote = (
+            math.inf if self.promote_score is None else check_number("promote_score", self.promote_score)
+        )
+        if self.demote_score is not None and check_number("demote_score", self.demote_score) >= promote:
+            raise CurrlError(f"demote_score {self.demote_score} must be below promote_score {promote}.")
+
+    @property
+    def promotes(self) -> bool:
+        return not (self.promote_score is None and self.promote_steps is None and not self.patience_episodes)
+
+
+class Stages(Teacher):
+    """Hands out the current stage, and a share of *side* tasks, such as rehearsals, that never count.
+
+    A score counts if its task was handed out for this stage since the last change, or was never handed out
+    and lies in this stage. One `tell` moves at most one stage.
+    """
+
+    state_fields = (
+        "_stage",
+        "_first_id",
+        "_recent",
+        "_steps",
+        "_best",
+        "_stalled",
+        "_rates",
+        "_side",
+        "_stock",
+    )
+
+    #: The mean that promotes when no rule is given and every score so far lies between 0 and 1.
+    default_score = 0.9
+    n_stages: int
+
+    def __init__(self, space: TaskSpace, seed: int | None, target: RegionSpec, side_share: float) -> None:
+        super().__init__(space, seed=seed, target=target)
+        self._side = Share(side_share, self.rng)
+        self._stock = Stock(space, block=1024)
+        self._rates = True  # whether the scores look like success rates
+        self._stage = 0
+
+    @abstractmethod
+    def _lesson(self, stage: int) -> tuple[Region, Rule]:
+        """The tasks of a stage, and the rule for leaving it."""
+
+    @abstractmethod
+    def _side_tasks(self, n: int) -> Tasks: ...
+
+    def _has_side_tasks(self) -> bool:
+        return self._side.fraction > 0
+
+    @property
+    def stage(self) -> int:
+        """The current stage, counted from 0. Setting it starts that stage afresh."""
+        return self._stage
+
+    @stage.setter
+    def stage(self, stage: int) -> None:
+        self._move(check_integer("stage", stage, 0, self.n_stages - 1), "set by hand")
+
+    def _enter(self, stage: int) -> None:
+        self._stage = stage
+        self._region, self._rule = self._lesson(stage)
+        self._first_id = self.issued
+        self._recent: deque[float] = deque(maxlen=self._rule.window_episodes)
+        self._steps = 0.0
+        self._best: float | None = None  # the highest mean of a full window
+        self._stalled = 0  # episodes since then
+        self._stock.clear()
+
+    def _move(self, stage: int, reason: str) -> None:
+        previous = self._stage
+        self._enter(stage)
+        message = "Stage %d -> %d (%s) after %d episodes: %s"
+        logger.info(message, previous, stage, self._region, self.told, reason)
+
+    def propose(self, n: int) -> Tasks:
+        return self._stock.take(n, self._draw)
+
+    def _draw(self, n: int) -> Tasks:
+        tasks = self._region.sample(n, self.rng)
+        if self._has_side_tasks():
+            # The stock is handed out in order from now on, so each row's id is known.
+            rows = np.flatnonzero(self._side.includes(np.arange(self.issued, self.issued + n)))
+            if len(rows):
+                tasks.table[rows] = self._side_tasks(len(rows)).table
+        return tasks
+
+    def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
+        lengths = signals.get("length")
+        if lengths is not None and min(lengths.tolist()) < 0:
+            raise CurrlError(f"An episode's length cannot be {lengths.min():g}. Give its number of steps.")
+        if len(scores) == 1 and (task_id := int(tasks.table[0, ID])) != NO_ID:  # ten times faster than arrays
+            if task_id < self._first_id or (self._has_side_tasks() and self._side.includes(task_id)):
+                return
+        else:
+            counted = self._counted(tasks)
+            scores, lengths = scores[counted], None if lengths is None else lengths[counted]
+        if len(scores):
+            self._steps += 0 if lengths is None else sum(lengths.tolist())
+            self._judge(scores.tolist())
+
+    def _counted(self, tasks: Tasks) -> np.ndarray:
+        ids = tasks.ids
+        counted = ids >= self._first_id
+        if self._has_side_tasks():
+            counted &= ~self._side.includes(ids)
+        if ids.min() == NO_ID:
+            counted |= (ids == NO_ID) & self._region.contains(tasks)
+        return counted
+
+    def _judge(self, scores: list[float]) -> None:
+        rule = self._rule
+        self._recent.extend(scores)
+        if self._rates and not 0 <= min(scores) <= max(scores) <= 1:
+            self._rates = False
+        mean = None
+        if len(self._recent) == rule.window_episodes:
+            judged = max(scores, self._recent, key=len)  # a batch longer than the window counts in full
+            mean = sum(judged) / len(judged)
+            self._stalled += len(scores)
+            if self._best is None or mean > self._best:
+                self._best, self._stalled = mean, 0
+        if mean is not None and rule.demote_score is not None and mean < rule.demote_score and self._stage:
+            self._move(self._stage - 1, f"mean score {mean:.4g} is below {rule.demote_score:g}")
+        elif self._stage < self.n_stages - 1 and (reason := self._promotion(mean)):
+            self._move(self._stage + 1, reason)
+
+    def _thresholds(self) -> tuple[float | None, int | None]:
+        """The mean score and the episodes without improvement that promote."""
+        rule = self._rule
+        if rule.promotes:
+            return rule.promote_score, rule.patience_episodes
+        return (self.default_score, None) if self._rates else (None, PATIENCE_WINDOWS * rule.window_episodes)
+
+    def _promotion(self, mean: float | None) -> str | None:
+        score, patience = self._thresholds()
+        if mean is not None and score is not None and mean >= score - 1e-10 * abs(score):  # sums round
+            return f"mean score {mean:.4g} reached {score:g}"
+        if self._rule.promote_steps is not None and self._steps >= self._rule.promote_steps:
+            return f"{self._steps:,.0f} steps reached {self._rule.promote_steps:,}"
+        if patience is not None and self._stalled >= patience:
+            return f"no better mean score in {self._stalled:,} episodes"
+        return None
+
+    def metrics(self) -> dict[str, float]:
+        recent = {"stage_score": sum(self._recent) / len(self._recent)} if self._recent else {}
+        return {"stage": self._stage, **recent}
+
+    def status(self) -> str:
+        if self._stage == self.n_stages - 1:
+            return f"stage {self._stage}, the last"
+        (score, patience), rule, unmet = self._thresholds(), self._rule, []
+        if score is not None:
+            mean = f"{self.metrics()['stage_score']:.4g}" if self._recent else "none"
+            episodes = f"{len(self._recent)}/{rule.window_episodes} episodes"
+            unmet.append(f"mean score {score:g} (now {mean} over {episodes})")
+        if rule.promote_steps is not None:
+            unmet.append(f"{rule.promote_steps:,} steps (now {self._steps:,.0f})")
+        if patience is not None:
+            unmet.append(f"{patience:,} episodes without improvement (now {self._stalled:,})")
+        return f"stage {self._stage} needs {' or '.join(unmet)}"
+
+    def load_state_dict(self, state: State) -> None:
+        stage = state.get("_stage", 0)
+        if stage >= self.n_stages:
+            raise CurrlError(
+                f"This state is at stage {stage}, but this teacher's last is {self.n_stages - 1}. "
+                "Build it with the lessons it had when it was saved."
+            )
+        super().load_state_dict(state)
+        self._region, self._rule = self._lesson(stage)
+        self._recent = deque(state["_recent"], self._rule.window_episodes)
