@@ -22,12 +22,12 @@ def vector_adapter(env: VectorEnv) -> VectorAdapter:
 
 
 class VectorAdapter(VecEnv, Stateful):
-    """Under next-step autoreset, `reset_only` marks the rows that the last step reset and did not play.
+    """Under next-step autoreset, `reset_only` lists the rows that the last step reset and did not play.
 
     Only currl's PPO knows to skip those. The state is the adapter's own, without the wrapped environment's.
     """
 
-    state_fields = ("_returns", "_lengths", "_ended")
+    state_fields = ("_clock", "_first_steps", "_returns", "_ended")
 
     def __init__(self, env: VectorEnv) -> None:
         if not isinstance(env, VectorEnv):
@@ -37,10 +37,8 @@ class VectorAdapter(VecEnv, Stateful):
         # Gymnasium's vector environments write their mode into metadata that others of their class share.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-        self.reset_only: np.ndarray | None = None
-        self._returns = np.zeros(env.num_envs)
-        self._lengths = np.zeros(env.num_envs, np.int64)
-        self._ended = np.zeros(env.num_envs, bool)
+        self._next_step = self._mode is AutoresetMode.NEXT_STEP
+        self._forget_episodes(env.num_envs)
         self._start_time = time.time()
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
@@ -49,9 +47,13 @@ class VectorAdapter(VecEnv, Stateful):
         self.reset_infos = _split(info, self.num_envs)
         self._reset_seeds()
         self._reset_options()
-        self._returns[:], self._lengths[:] = 0, 0
-        self._ended, self.reset_only = np.zeros(self.num_envs, bool), None
+        self._forget_episodes(self.num_envs)
         return copy_observations(observations)
+
+    def _forget_episodes(self, n: int) -> None:
+        self._clock = 0
+        self._first_steps, self._returns = np.zeros(n, np.int64), np.zeros(n)
+        self.reset_only = self._ended = np.zeros(0, np.int64)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -60,13 +62,14 @@ class VectorAdapter(VecEnv, Stateful):
         observations, rewards, terminated, truncated, info = self.env.step(self._actions)
         observations, dones = copy_observations(observations), np.logical_or(terminated, truncated)
         self._returns += rewards
-        self._lengths += 1
-        if self._mode is AutoresetMode.NEXT_STEP:
-            self.reset_only, self._ended = self._ended, dones.copy()
-            self._returns[self.reset_only], self._lengths[self.reset_only] = 0, 0
+        self._clock += 1
         rows, endings = dones.nonzero()[0], None
+        if self._next_step:
+            self.reset_only, self._ended = self._ended, rows
+            if len(self.reset_only):
+                self._returns[self.reset_only], self._first_steps[self.reset_only] = 0, self._clock
         if len(rows):
-            endings = self._end(rows, observations, ~terminated[rows].astype(bool), info)
+            endings = self._end(rows, observations, np.logical_not(terminated.take(rows)), info)
             if self._mode is AutoresetMode.DISABLED:
                 observations = copy_observations(self.env.reset(options={"reset_mask": dones.copy()})[0])
         infos = LazyInfos(self.num_envs, endings, partial(self._build_infos, info, endings))
@@ -79,11 +82,12 @@ class VectorAdapter(VecEnv, Stateful):
         else:
             last = select_rows(observations, rows)
         successes = np.asarray(info["is_success"])[rows] if "is_success" in info else None
-        returns, lengths = self._returns[rows], self._lengths[rows]
-        if "episode" in info and np.all(info.get("_episode", self._ended)[rows]):
+        returns, lengths = self._returns.take(rows), self._clock - self._first_steps.take(rows)
+        if "_episode" in info and info["_episode"][rows].all():
             # A monitor beneath has seen the rewards before any wrapper scaled them.
             returns, lengths = info["episode"]["r"][rows], info["episode"]["l"][rows]
-        self._returns[rows], self._lengths[rows] = 0, 0
+        if not self._next_step:
+            self._returns[rows], self._first_steps[rows] = 0, self._clock
         return Endings(rows, last, timed_out, returns, lengths, successes)
 
     def _build_infos(self, info: Info, endings: Endings | None) -> list[Info]:

@@ -22,7 +22,7 @@ from stable_baselines3.common.utils import explained_variance
 from currl.agents import kernels, tiles
 from currl.agents.adam import EagerAdam
 from currl.agents.dense_plan import DensePlan, is_plain
-from currl.agents.engine import Decision, Engine, TorchEngine
+from currl.agents.engine import Decision, Engine, TorchEngine, minibatch_size
 from currl.batched import Observations
 from currl.errors import CurrlError
 
@@ -91,7 +91,7 @@ class DenseEngine(Engine):
         # Environment by environment, as SB3 flattens them, so that one seed gives the same minibatches.
         rows = np.arange(len(records), dtype=np.uint64).reshape(buffer.values.shape).T
         rows = rows.ravel() if mask is None else rows[mask.T]
-        batch_size = int(model.batch_size or len(rows))
+        batch_size = minibatch_size(model.batch_size, buffer, mask)
 
         epochs = []
         for epoch in range(model.n_epochs):
@@ -107,8 +107,10 @@ class DenseEngine(Engine):
                 if model.verbose >= 1:
                     print(f"Stopped in epoch {epoch}: the KL divergence is {epochs[-1][-1, kernels.KL]:.2f}")
                 break
-        trained = records if mask is None else records[rows]
-        self._log(model, epochs, settings, explained_variance(trained[:, 2], trained[:, 1]))
+        values, returns = (
+            each.ravel() if mask is None else each[mask] for each in (buffer.values, buffer.returns)
+        )
+        self._log(model, epochs, settings, explained_variance(values, returns))
 
     def _current_wiring(self) -> list[int]:
         return [id(member) for members in self._members for member in members.values()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -86,12 +87,20 @@ class TorchEngine(Engine):
                 policy.action_dist = rollout_distribution
 
     def update(self, model: stable_baselines3.PPO, buffer: RolloutBuffer, mask: np.ndarray | None) -> None:
-        own_buffer = model.rollout_buffer
+        own = model.rollout_buffer, model.batch_size
+        model.batch_size = minibatch_size(model.batch_size, buffer, mask)
         model.rollout_buffer = buffer if mask is None else _masked(buffer, mask)
         try:
             stable_baselines3.PPO.train(model)
         finally:
-            model.rollout_buffer = own_buffer
+            model.rollout_buffer, model.batch_size = own
+
+
+def minibatch_size(wanted: int | None, buffer: RolloutBuffer, mask: np.ndarray | None) -> int:
+    """A mask leaves any number of steps. They are split evenly, lest a few left over get a whole update."""
+    steps = buffer.buffer_size * buffer.n_envs if mask is None else int(np.count_nonzero(mask))
+    size = int(wanted or steps)
+    return size if mask is None else math.ceil(steps / math.ceil(steps / size))
 
 
 def _masked(buffer: RolloutBuffer, mask: np.ndarray) -> RolloutBuffer:

@@ -36,7 +36,8 @@ class Rollout:
         shape = (buffer.buffer_size, buffer.n_envs)
         self._players = np.zeros(shape, np.int64)
         self._trained = np.ones(shape, bool)
-        self._idle = np.zeros(shape, bool)
+        self._idle = np.zeros(shape, bool)  # steps that only reset their environment
+        self._idle_rows: Any = ()
         self._timeouts: list[tuple[int, np.ndarray, Observations]] = []  # step, rows, last observations
 
     def act(self, step: int, observations: Observations) -> tuple[Decision, np.ndarray]:
@@ -58,19 +59,18 @@ class Rollout:
         return decision, bounded
 
     def count(self, step: int) -> int:
-        """How many rows the last step played, as opposed to only resetting them."""
-        idle = getattr(self._base_env, "reset_only", None)
-        if idle is None:
-            return self._buffer.n_envs
-        self._idle[step] = idle
-        return self._buffer.n_envs - int(np.count_nonzero(idle))
+        """Note which rows the last step only reset. Returns how many it played."""
+        self._idle_rows = getattr(self._base_env, "reset_only", ())
+        if len(self._idle_rows):
+            self._idle[step][self._idle_rows] = True
+        return self._buffer.n_envs - len(self._idle_rows)
 
     def record(self, step: int, decision: Decision, rewards: Any, dones: Any, infos: Any) -> np.ndarray:
         """Store a step. Returns which rows start an episode on the next one."""
         model, buffer = self._model, self._buffer
         actions, values, log_probs = decision
         if self._stock_buffer:
-            buffer.actions[step] = actions.reshape(buffer.n_envs, -1)
+            buffer.actions[step] = actions.reshape(buffer.actions.shape[1:])
             buffer.rewards[step], buffer.episode_starts[step] = rewards, model._last_episode_starts
             buffer.values[step], buffer.log_probs[step] = values, log_probs
             buffer.pos, buffer.full = step + 1, step + 1 == buffer.buffer_size
@@ -81,7 +81,7 @@ class Rollout:
             self._read_dicts(step, dones, infos)
         elif infos.endings is not None:
             self._read_endings(step, infos.endings)
-        return dones | self._idle[step]
+        return dones | self._idle[step] if len(self._idle_rows) else dones
 
     def finish(self, observations: Observations, starts: np.ndarray) -> np.ndarray:
         """Bootstrap the time-outs and estimate advantages. Returns the values of `observations`."""
@@ -135,7 +135,7 @@ class Rollout:
         model = learner.players.get(player)
         if model is None:
             raise CurrlError(
-                f"A task names player {player}, but model.players holds {sorted(learner.players) or 'nobody'}. "
+                f"A task names player {player}, but model.players has the keys {sorted(learner.players)}. "
                 f"Set model.players[{player}] to another currl.agents.PPO before learn()."
             )
         same_spaces = all(

@@ -61,7 +61,11 @@ class Doubled(ActorCriticPolicy):
 
 IMAGE = spaces.Box(0, 255, (36, 36, 1), np.uint8)
 TORCH = {
-    "cnn": (IMAGE, None, {"policy": "CnnPolicy", "policy_kwargs": {"features_extractor_kwargs": {"features_dim": 8}}}),
+    "cnn": (
+        IMAGE,
+        None,
+        {"policy": "CnnPolicy", "policy_kwargs": {"features_extractor_kwargs": {"features_dim": 8}}},
+    ),
     "flattened image": (IMAGE, None, {"policy_kwargs": {"net_arch": [4]}}),
     "dict with image": (spaces.Dict(image=IMAGE, box=BOX), None, {}),
     "multi-discrete": (None, spaces.MultiDiscrete([2, 3]), {}),
@@ -153,7 +157,9 @@ class Halved(RolloutBuffer):
     [
         *(pytest.param(case, lambda env: env, id=name) for name, case in TORCH.items()),
         pytest.param(TORCH["elu"], VecNormalize, id="normalised"),
-        pytest.param((None, None, {"policy": Doubled, "rollout_buffer_class": Halved}), lambda env: env, id="buffer"),
+        pytest.param(
+            (None, None, {"policy": Doubled, "rollout_buffer_class": Halved}), lambda env: env, id="buffer"
+        ),
     ],
 )
 def test_torch_rollouts_match_sb3(case, wrap, noise_envs):
@@ -184,7 +190,16 @@ def test_callbacks_see_sb3s_variables(action_space, noise_envs):
         build(kind, noise_envs, None, action_space, {}).learn(48, view)
     ours, stock = (view.steps[0] for view in views)
     assert stock.keys() <= ours.keys()
-    for name in ("obs_tensor", "actions", "clipped_actions", "values", "log_probs", "new_obs", "rewards", "dones"):
+    for name in (
+        "obs_tensor",
+        "actions",
+        "clipped_actions",
+        "values",
+        "log_probs",
+        "new_obs",
+        "rewards",
+        "dones",
+    ):
         assert (ours[name].shape, ours[name].dtype) == (stock[name].shape, stock[name].dtype), name
     assert [step["n_steps"] for step in views[0].steps] == [step["n_steps"] for step in views[1].steps]
 
