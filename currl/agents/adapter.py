@@ -32,7 +32,7 @@ class VectorAdapter(VecEnv, Stateful):
     def __init__(self, env: VectorEnv) -> None:
         if not isinstance(env, VectorEnv):
             raise CurrlError(f"vector_adapter takes a Gymnasium VectorEnv, not a {type(env).__name__}.")
-        self.env = env
+        self.vector_env = env
         self.feed = getattr(self._layer_with("feed"), "feed", None)
         # Gymnasium's vector environments write their mode into metadata that others of their class share.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
@@ -43,7 +43,7 @@ class VectorAdapter(VecEnv, Stateful):
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> Any:
-        observations, info = self.env.reset(seed=self._seeds[0], options=self._options[0] or None)
+        observations, info = self.vector_env.reset(seed=self._seeds[0], options=self._options[0] or None)
         self.reset_infos = _split(info, self.num_envs)
         self._reset_seeds()
         self._reset_options()
@@ -59,7 +59,7 @@ class VectorAdapter(VecEnv, Stateful):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        observations, rewards, terminated, truncated, info = self.env.step(self._actions)
+        observations, rewards, terminated, truncated, info = self.vector_env.step(self._actions)
         observations, dones = copy_observations(observations), np.logical_or(terminated, truncated)
         self._returns += rewards
         self._clock += 1
@@ -71,7 +71,9 @@ class VectorAdapter(VecEnv, Stateful):
         if len(rows):
             endings = self._end(rows, observations, np.logical_not(terminated.take(rows)), info)
             if self._mode is AutoresetMode.DISABLED:
-                observations = copy_observations(self.env.reset(options={"reset_mask": dones.copy()})[0])
+                observations = copy_observations(
+                    self.vector_env.reset(options={"reset_mask": dones.copy()})[0]
+                )
         infos = LazyInfos(self.num_envs, endings, partial(self._build_infos, info, endings))
         return observations, rewards.astype(np.float32), dones, infos
 
@@ -112,13 +114,13 @@ class VectorAdapter(VecEnv, Stateful):
         return infos
 
     def close(self) -> None:
-        self.env.close()
+        self.vector_env.close()
 
     def get_images(self) -> Any:
-        return self.env.render()
+        return self.vector_env.render()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        base: Any = self.env.unwrapped
+        base: Any = self.vector_env.unwrapped
         if hasattr(base, "get_attr"):
             values = base.get_attr(attr_name)
         else:
@@ -127,7 +129,7 @@ class VectorAdapter(VecEnv, Stateful):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self._require_all(indices)
-        base: Any = self.env.unwrapped
+        base: Any = self.vector_env.unwrapped
         if hasattr(base, "set_attr"):
             base.set_attr(attr_name, [value] * self.num_envs)
         else:
@@ -137,7 +139,7 @@ class VectorAdapter(VecEnv, Stateful):
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
         self._require_all(indices)
-        base: Any = self.env.unwrapped
+        base: Any = self.vector_env.unwrapped
         if hasattr(base, "call"):
             return list(base.call(method_name, *args, **kwargs))
         return [getattr(self._layer_with(method_name), method_name)(*args, **kwargs)] * self.num_envs
@@ -153,7 +155,7 @@ class VectorAdapter(VecEnv, Stateful):
 
     def _layer_with(self, name: str) -> Any:
         """The outermost wrapper that has this attribute, or else the innermost environment."""
-        layer: Any = self.env
+        layer: Any = self.vector_env
         while not hasattr(layer, name) and hasattr(layer, "env"):
             layer = layer.env
         return layer

@@ -23,6 +23,7 @@ from currl.agents import kernels, tiles
 from currl.agents.adam import EagerAdam
 from currl.agents.dense_plan import DensePlan, is_plain
 from currl.agents.engine import Decision, Engine, TorchEngine, minibatch_size
+from currl.agents.kernels import places as at
 from currl.batched import Observations
 from currl.errors import CurrlError
 
@@ -38,10 +39,10 @@ class DenseEngine(Engine):
         self._storage = _aligned_zeros(4, (self._offsets[-1] // 16 + 2) * 16)  # tiles overhang the end
         self._steps = np.zeros(len(plan.parameters), np.float32)
         self._sheet = _aligned_zeros(2, plan.sheet_rows, tiles.STRIDE)
-        self._sheet[0, kernels.ONES] = 1
+        self._sheet[0, at.ONES] = 1
         self._in_order = np.arange(0, dtype=np.uint64)
         self._discrete = isinstance(policy.action_space, spaces.Discrete)
-        self._action_size = int(plan.layout[kernels.FIRST_OUTPUT]) - kernels.ACTION
+        self._action_size = int(plan.layout[at.FIRST_OUTPUT]) - at.ACTION
         space = policy.observation_space
         self._keys = list(space.keys()) if isinstance(space, spaces.Dict) else None
         self._modules = list(policy.modules())
@@ -79,7 +80,7 @@ class DenseEngine(Engine):
             TorchEngine(self.policy).update(model, buffer, mask)
             return
         self._attach_optimizer()
-        self._sheet[:, kernels.ONES + 1 :] = 0  # a NaN left in a spare column would spoil the gradient
+        self._sheet[:, at.ONES + 1 :] = 0  # a NaN left in a spare column would spoil the gradient
         model._update_learning_rate(self.policy.optimizer)
         plan, settings = self._plan, self._settings(model)
         observations = self._table(buffer.observations, batch_axes=2)
@@ -99,13 +100,13 @@ class DenseEngine(Engine):
             network = (self._storage, self._steps, plan.layers, plan.layout, self._sheet, plan.categories)
             data = (observations, records, plain, np.random.permutation(rows), batch_size)
             batches, ending = kernels.train_epoch(*network, *data, settings, statistics)
-            if ending == kernels.NOT_FINITE:
+            if ending == at.NOT_FINITE:
                 raise self._not_finite("gradient", "rewards")
             epochs.append(statistics[:batches])
             model._n_updates += 1
-            if ending == kernels.REACHED_MAX_KL:
+            if ending == at.REACHED_MAX_KL:
                 if model.verbose >= 1:
-                    print(f"Stopped in epoch {epoch}: the KL divergence is {epochs[-1][-1, kernels.KL]:.2f}")
+                    print(f"Stopped in epoch {epoch}: the KL divergence is {epochs[-1][-1, at.KL]:.2f}")
                 break
         values, returns = (
             each.ravel() if mask is None else each[mask] for each in (buffer.values, buffer.returns)
@@ -153,7 +154,7 @@ class DenseEngine(Engine):
                 parameter.grad = self._view(_GRADIENT, index)
 
     def _settings(self, model: Any) -> np.ndarray:
-        """In the order that `kernels` names them."""
+        """In the order that `places` names them."""
         progress, group = model._current_progress_remaining, self.policy.optimizer.param_groups[0]
         value_clip = math.inf if model.clip_range_vf is None else model.clip_range_vf(progress)
         max_kl = math.inf if model.target_kl is None else 1.5 * model.target_kl
@@ -170,21 +171,21 @@ class DenseEngine(Engine):
 
     def _log(self, model: Any, epochs: list[np.ndarray], settings: np.ndarray, explained: float) -> None:
         means, last = np.concatenate(epochs).mean(axis=0), epochs[-1][-1]
-        penalties = model.ent_coef * last[kernels.ENTROPY_LOSS] + model.vf_coef * last[kernels.VALUE_LOSS]
+        penalties = model.ent_coef * last[at.ENTROPY_LOSS] + model.vf_coef * last[at.VALUE_LOSS]
         record = model.logger.record
-        record("train/entropy_loss", means[kernels.ENTROPY_LOSS])
-        record("train/policy_gradient_loss", means[kernels.POLICY_LOSS])
-        record("train/value_loss", means[kernels.VALUE_LOSS])
-        record("train/approx_kl", epochs[-1][:, kernels.KL].mean())
-        record("train/clip_fraction", means[kernels.CLIP_FRACTION])
-        record("train/loss", last[kernels.POLICY_LOSS] + penalties)
+        record("train/entropy_loss", means[at.ENTROPY_LOSS])
+        record("train/policy_gradient_loss", means[at.POLICY_LOSS])
+        record("train/value_loss", means[at.VALUE_LOSS])
+        record("train/approx_kl", epochs[-1][:, at.KL].mean())
+        record("train/clip_fraction", means[at.CLIP_FRACTION])
+        record("train/loss", last[at.POLICY_LOSS] + penalties)
         record("train/explained_variance", explained)
         if not self._discrete:
             record("train/std", float(np.exp(self.policy.log_std.detach().numpy()).mean()))
         record("train/n_updates", model._n_updates, exclude="tensorboard")
-        record("train/clip_range", settings[kernels.CLIP])
+        record("train/clip_range", settings[at.CLIP])
         if model.clip_range_vf is not None:
-            record("train/clip_range_vf", settings[kernels.VALUE_CLIP])
+            record("train/clip_range_vf", settings[at.VALUE_CLIP])
 
     def _table(self, observations: Any, batch_axes: int = 1) -> np.ndarray:
         """Observations as a float32 matrix, one row each, with categories still as numbers."""

@@ -14,7 +14,8 @@ from stable_baselines3.common.preprocessing import get_action_dim, is_image_spac
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
 from torch import nn
 
-from currl.agents import kernels, tiles
+from currl.agents import tiles
+from currl.agents.kernels import places as at
 from currl.agents.networks import SharedMlp
 
 # Beyond this the weights outgrow the cache, and torch's threads and blocked products are the better tool.
@@ -52,7 +53,7 @@ def plan_dense(policy: ActorCriticPolicy) -> DensePlan | None:
     if categories is None or not _is_dense(policy):
         return None
     gaussian = isinstance(policy.action_dist, DiagGaussianDistribution)
-    first_output = kernels.ACTION + get_action_dim(policy.action_space)
+    first_output = at.ACTION + get_action_dim(policy.action_space)
     value = first_output + policy.action_net.out_features
     table = _LayerTable(value + 1, sum(max(1, each) for each in categories))
 
@@ -70,7 +71,7 @@ def plan_dense(policy: ActorCriticPolicy) -> DensePlan | None:
     parameters = table.parameters + ([policy.log_std] if gaussian else [])
     if not table.fits or sorted(map(id, parameters)) != sorted(map(id, policy.parameters())):  # tied or extra
         return None
-    layout = [first_output, value, table.size if gaussian else kernels.CATEGORICAL]
+    layout = [first_output, value, table.size if gaussian else at.CATEGORICAL]
     return DensePlan(parameters, table.finish(), np.array(layout), np.array(categories), table.next_row)
 
 
@@ -113,7 +114,7 @@ class _LayerTable:
     """Gives each layer its place in the storage and in the sheet. A source is (row, width, activation)."""
 
     def __init__(self, first_input: int, inputs: int) -> None:
-        self.input = (first_input, inputs, kernels.NO_SLOPE)
+        self.input = (first_input, inputs, at.NO_SLOPE)
         self.next_row = first_input + inputs
         self.parameters: list[nn.Parameter] = []
         self.size = 0
@@ -142,5 +143,5 @@ class _LayerTable:
     def finish(self) -> np.ndarray:
         layers = np.array(self._rows)
         for index, layer in enumerate(layers):  # backwards, a later reader of the same source comes first
-            layer[kernels.ADDS] = layer[kernels.SOURCE] in layers[index + 1 :, kernels.SOURCE]
+            layer[at.ADDS] = layer[at.SOURCE] in layers[index + 1 :, at.SOURCE]
         return layers

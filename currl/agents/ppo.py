@@ -1,7 +1,8 @@
 """Proximal policy optimisation (Schulman et al., 2017), as Stable-Baselines3 computes it.
 
 Departures from SB3: the tuned engine samples actions from a NumPy generator, gSDE's noise is drawn after
-`on_rollout_start`, and time-outs are bootstrapped in the buffer when the rollout ends.
+`on_rollout_start`, time-outs are bootstrapped in the buffer when the rollout ends, and a callback with
+`watches_steps = False` hears of each rollout's first step only.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.buffers import RolloutBuffer
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -23,6 +24,7 @@ from currl.agents.adapter import vector_adapter
 from currl.agents.dense import DenseEngine
 from currl.agents.dense_plan import plan_dense
 from currl.agents.engine import Engine, TorchEngine
+from currl.agents.hooks import StepHooks
 from currl.agents.rollout import LEARNER, Rollout
 from currl.batched import Observations
 
@@ -84,20 +86,21 @@ class PPO(stable_baselines3.PPO):
         # Callbacks read this function's variables, so they keep SB3's names and types.
         self._rollout = None
         rollout_buffer.reset()
+        hooks = StepHooks(callback)
         callback.on_rollout_start()
         rollout = Rollout(self, env, rollout_buffer)
-        watched = not (type(callback) is ConvertCallback and callback.callback is None)
 
         for n_steps in range(n_rollout_steps):
             decision, clipped_actions = rollout.act(n_steps, self._last_obs)  # type: ignore[arg-type]
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += rollout.count(n_steps)
-            if watched:
+            if hooks.watchers or n_steps == 0:
+                rollout.read_endings()
                 obs_tensor = self._as_tensor(self._last_obs)
                 actions = decision[0]
                 values, log_probs = self._as_tensor(decision[1][:, None]), self._as_tensor(decision[2])
-                callback.update_locals(locals())
-                if not callback.on_step():
+                if not hooks.on_step(n_steps, locals()):
+                    hooks.catch_up(n_steps)
                     return False
             self._last_episode_starts = rollout.record(n_steps, decision, rewards, dones, infos)
             self._last_obs = new_obs  # type: ignore[assignment]
@@ -105,6 +108,7 @@ class PPO(stable_baselines3.PPO):
         values = self._as_tensor(rollout.finish(new_obs, self._last_episode_starts)[:, None])  # type: ignore[arg-type]
         n_steps = n_rollout_steps
         self._rollout = rollout
+        hooks.catch_up(n_steps - 1)
         callback.update_locals(locals())
         callback.on_rollout_end()
         return True

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from currl.agents import kernels
 from currl.agents.adapter import stack_observations
 from currl.agents.engine import Decision, Engine
-from currl.batched import LazyInfos, Observations, select_rows
+from currl.batched import Endings, LazyInfos, Observations, select_rows
 from currl.errors import CurrlError
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Rollout:
         self._idle = np.zeros(shape, bool)  # steps that only reset their environment
         self._idle_rows: Any = ()
         self._timeouts: list[tuple[int, np.ndarray, Observations]] = []  # step, rows, last observations
+        self._unread: list[tuple[int, Endings]] = []
 
     def act(self, step: int, observations: Observations) -> tuple[Decision, np.ndarray]:
         """Each row's decision by its player, and the actions as the environment takes them."""
@@ -78,14 +79,16 @@ class Rollout:
             tensors = torch.from_numpy(values[:, None]), torch.from_numpy(log_probs)
             buffer.add(model._last_obs, actions, rewards, model._last_episode_starts, *tensors)  # type: ignore[arg-type]
         if not isinstance(infos, LazyInfos) or infos.built:
+            self.read_endings()
             self._read_dicts(step, dones, infos)
         elif infos.endings is not None:
-            self._read_endings(step, infos.endings)
+            self._unread.append((step, infos.endings))
         return dones | self._idle[step] if len(self._idle_rows) else dones
 
     def finish(self, observations: Observations, starts: np.ndarray) -> np.ndarray:
         """Bootstrap the time-outs and estimate advantages. Returns the values of `observations`."""
         buffer = self._buffer
+        self.read_endings()
         if self._timeouts:
             steps = np.concatenate([np.full(len(rows), step) for step, rows, _ in self._timeouts])
             rows = np.concatenate([rows for _, rows, _ in self._timeouts])
@@ -110,6 +113,22 @@ class Rollout:
         if self._idle.any():
             self._replace_advantages(self._idle, 0)
         return last_values
+
+    def read_endings(self) -> None:
+        """Bring the model's recent episodes up to date. One pass over many steps is far cheaper than many."""
+        unread, self._unread = self._unread, []
+        if not unread:
+            return
+        model: Any = self._model
+        for step, endings in unread:
+            if np.count_nonzero(timed_out := endings.timed_out):
+                self._timeouts.append(
+                    (step, endings.rows[timed_out], select_rows(endings.observations, timed_out))
+                )
+        seconds = (time.time_ns() - model.start_time) / 1e9
+        episodes = zip(self._recent(unread, "returns"), self._recent(unread, "lengths"), strict=True)
+        model.ep_info_buffer.extend([{"r": total, "l": length, "t": seconds} for total, length in episodes])
+        model.ep_success_buffer.extend(self._recent(unread, "successes"))
 
     def played(self, player: int) -> np.ndarray:
         """(n_steps, n_envs): the steps that `player` played."""
@@ -148,19 +167,14 @@ class Rollout:
             )
         self.models[player], self._engines[player] = model, model.engine
 
-    def _read_endings(self, step: int, endings: Any) -> None:
-        timed_out = endings.timed_out
-        if np.count_nonzero(timed_out):
-            self._timeouts.append(
-                (step, endings.rows[timed_out], select_rows(endings.observations, timed_out))
-            )
-        model: Any = self._model
-        own = self._players[step, endings.rows] == LEARNER if len(self.models) > 1 else slice(None)
-        seconds = (time.time_ns() - model.start_time) / 1e9
-        episodes = zip(endings.returns[own].tolist(), endings.lengths[own].tolist(), strict=True)
-        model.ep_info_buffer.extend([{"r": total, "l": length, "t": seconds} for total, length in episodes])
-        if endings.successes is not None:
-            model.ep_success_buffer.extend(endings.successes[own].tolist())
+    def _recent(self, unread: list[tuple[int, Endings]], field: str) -> list:
+        """The field's values for the learner's last episodes, as many as the model's window holds."""
+        window, parts = self._model._stats_window_size, []
+        for step, endings in unread:
+            if (values := getattr(endings, field)) is not None:
+                own = len(self.models) == 1
+                parts.append(values if own else values[self._players[step, endings.rows] == LEARNER])
+        return np.concatenate(parts)[-window:].tolist() if parts else []
 
     def _read_dicts(self, step: int, dones: np.ndarray, infos: Any) -> None:
         rows = [

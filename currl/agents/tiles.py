@@ -12,14 +12,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-LANES = 8
+# Either width runs on any processor. numba's cache is keyed by the same list of features.
+LANES = 16 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 8
 TILE_COLUMNS = 2 * LANES
 BLOCK = 128  # samples in a sheet
-STRIDE = BLOCK + TILE_COLUMNS  # a power of two would put a column's cache lines into a few sets
+STRIDE = BLOCK + 16  # an odd number of cache lines, so that a column spreads over all the cache's sets
 
 IDENTITY, RELU, TANH = range(3)
 
@@ -116,10 +117,13 @@ class _Emitter:
             high = [lane + shift for lane in low]
             return self.builder.fadd(self.shuffle(a, b, low), self.shuffle(a, b, high))
 
-        interleaved = [0, 8, 1, 9, 4, 12, 5, 13]
+        quads = range(0, LANES, 4)  # shuffles within four lanes are the cheap ones
+        interleaved = [quad + lane for quad in quads for lane in (0, LANES, 1, LANES + 1)]
         first, second = fold(*vectors[:2], interleaved, 2), fold(*vectors[2:], interleaved, 2)
-        halves = fold(first, second, [0, 1, 8, 9, 4, 5, 12, 13], 2)
-        return fold(halves, halves, [0, 1, 2, 3], 4)
+        sums = fold(first, second, [quad + lane for quad in quads for lane in (0, 1, LANES, LANES + 1)], 2)
+        while (half := sums.type.count // 2) >= 4:
+            sums = fold(sums, sums, list(range(half)), half)
+        return sums
 
 
 def _all(value: float) -> ir.Constant:
