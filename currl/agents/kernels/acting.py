@@ -9,7 +9,7 @@ from currl.agents.kernels.distributions import (
     softmax,
 )
 from currl.agents.kernels.network import forward, gather
-from currl.agents.kernels.scalars import entry
+from currl.agents.kernels.scalars import entry, is_finite
 from currl.agents.tiles import BLOCK
 
 
@@ -54,8 +54,8 @@ def act(
                     z = noise[start + i, j]
                     noise[start + i, j] = values[first + j, i] + std * z
                     values[at.LOG_PROB, i] -= 0.5 * z * z + constant
-                    finite &= math.isfinite(noise[start + i, j])
+                    finite &= is_finite(noise[start + i, j])
         for i in range(n):
             results[0, start + i], results[1, start + i] = values[last, i], values[at.LOG_PROB, i]
-            finite &= math.isfinite(values[last, i] + values[at.LOG_PROB, i])
+            finite &= is_finite(values[last, i] + values[at.LOG_PROB, i])
     return finite

@@ -26,6 +26,12 @@ def _reinterpret(_: Any, value: Any) -> Any:
 
 
 @_scalar
+def is_finite(x: Any) -> Any:
+    """`math.isfinite` tests x − x, which the compiler turns into zero once it may reorder sums."""
+    return _reinterpret(f32(x)) & 0x7F800000 != 0x7F800000
+
+
+@_scalar
 def exp(x: Any) -> Any:
     """Unlike the C library's, this vectorises. It is zero below −40 and level above 80."""
     bounded = f32(80) if x > f32(80) else x

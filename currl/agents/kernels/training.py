@@ -13,7 +13,7 @@ from currl.agents.kernels.distributions import (
     gaussian_slopes,
 )
 from currl.agents.kernels.network import backward, forward, gather
-from currl.agents.kernels.scalars import entry, exp, f32, inner
+from currl.agents.kernels.scalars import entry, exp, f32, inner, is_finite
 from currl.agents.tiles import BLOCK, TILE_COLUMNS
 
 # Smaller numbers count as zero. Their products would be denormal, which many processors handle slowly.
@@ -62,7 +62,7 @@ def _adam(parameters: Any, gradient: Any, mean: Any, square: Any, step: float, s
     for i in range(len(gradient)):
         slope = f32(0) if abs(gradient[i]) < f32(_TINY) else gradient[i]
         total += slope * slope
-    if not math.isfinite(total):
+    if not is_finite(total):
         return False
     scale = f32(min(1.0, settings[at.MAX_NORM] / (math.sqrt(total) + 1e-6)))
     beta1, beta2, eps = settings[at.BETA1], settings[at.BETA2], f32(settings[at.EPS])
