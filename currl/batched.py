@@ -32,6 +32,13 @@ def copy_observations(observations: Any) -> Any:
     return observations.copy()
 
 
+def stack_observations(rows: Sequence[Any], join: Callable[..., np.ndarray] = np.stack) -> Any:
+    """Join arrays along a first axis, or dicts of arrays key by key."""
+    if isinstance(rows[0], dict):
+        return {key: stack_observations([row[key] for row in rows], join) for key in rows[0]}
+    return join(rows)
+
+
 class BatchedEnv(Stateful, ABC):
     """`n_envs` copies of an environment, stepped by one call. It never resets a row by itself.
 

@@ -8,6 +8,7 @@ import numpy as np
 from currl.batched import BatchedEnv, copy_observations, select_rows
 from currl.errors import CurrlError, unknown
 from currl.state import State
+from currl.tasks import Region
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -24,6 +25,7 @@ class SingleEnv(gymnasium.Env):
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown("render mode", render_mode, self.metadata["render_modes"])
         self.batch = batch
+        batch.seed(None)
         self.render_mode = render_mode
         self.observation_space = batch.observation_space
         self.action_space = batch.action_space
@@ -32,14 +34,20 @@ class SingleEnv(gymnasium.Env):
         self._actions = np.zeros((1, *(self.action_space.shape or ())), self.action_space.dtype)
 
     def default_task(self) -> dict[str, Any]:
-        raise NotImplementedError
+        """The task of a reset that names none: by default, one drawn from the target."""
+        return Region(self.task_space, self.target).sample(1, self.np_random)[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        task = {**self.default_task(), **(options or {}).get("task", {})}
-        self.batch.seed(int(self.np_random.integers(2**62)))
+        task = dict((options or {}).get("task", {}))
+        if task.keys() != self.task_space.dimensions.keys():
+            task = {**self.default_task(), **task}
+        if seed is not None:
+            self.batch.seed(seed)  # so that this plays what a batch's row with that seed plays
+        elif self.np_random_seed == -1:  # Gymnasium's mark for a generator that was assigned to np_random
+            self.batch.seed(int(self.np_random.integers(2**62)))
         self.batch.reset(_ONLY_ROW, self.task_space.tasks([task]))
         return self._observation(), {}
 

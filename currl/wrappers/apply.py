@@ -1,6 +1,7 @@
 """The ways a task can reach an environment."""
 
 import functools
+import re
 import zlib
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -9,6 +10,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from currl.errors import CurrlError, unknown
 from currl.tasks import Choice, Int, TaskSpace
@@ -30,30 +32,77 @@ def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
         yield env
 
 
-def build_env(source: EnvSource, /, **kwargs: Any) -> gymnasium.Env:
-    """Make an environment from an id or a factory. With an id or None, an `env_id` keyword replaces it."""
+def build_env(source: EnvSource | EnvSpec, /, **kwargs: Any) -> gymnasium.Env:
+    """Make an environment from an id, its specification or a factory."""
     if isinstance(source, gymnasium.Env):
         raise CurrlError("Pass an id or a function that makes the environment, since copies are needed.")
-    if not callable(source):
-        source = kwargs.pop("env_id", None) or kwargs.pop("id", source)
-        if not isinstance(source, str):
-            raise CurrlError(
-                f"The environment must be an id or a factory, not {source!r}. To choose among ids, name a "
-                "dimension env_id and pass apply='kwargs'."
-            )
+    if not (callable(source) or isinstance(source, str | EnvSpec)):
+        raise CurrlError(
+            f"The environment must be an id or a factory, not {source!r}. To choose among ids, give the "
+            "space a Choice of them and pass apply='kwargs'."
+        )
     try:
-        return source(**kwargs) if callable(source) else gymnasium.make(source, **kwargs)
-    except gymnasium.error.UnregisteredEnv:
-        raise unknown("environment id", source, gymnasium.registry) from None
+        env = source(**kwargs) if callable(source) else gymnasium.make(source, **kwargs)
+    except gymnasium.error.UnregisteredEnv as error:
+        if isinstance(source, str):
+            raise unknown("environment id", source, gymnasium.registry) from None
+        raise CurrlError(f"Cannot make the environment: {error}") from None
     except gymnasium.error.Error as error:
-        raise CurrlError(f"Cannot make {source!r}: {error}") from None
+        raise CurrlError(f"Cannot make the environment: {error}") from None
     except TypeError as error:
         if "argument" not in str(error):
             raise
         raise CurrlError(
-            f"Cannot make the environment with the keywords {list(kwargs)}: {error}. "
-            "Check env_kwargs and, with apply='kwargs', the names of the task's dimensions."
-        ) from None
+            f"Cannot make the environment with the keywords {list(kwargs)}: {error}. Check env_kwargs and, "
+            "with apply='kwargs', the names of the task's dimensions. For a Choice of ids, pass env=None."
+        ) from error
+    if not isinstance(env, gymnasium.Env):
+        raise CurrlError(f"The factory returned {env!r}. It must return a gymnasium.Env.")
+    return env
+
+
+def env_builder(source: EnvSource, space: TaskSpace, apply: ApplySpec, **kwargs: Any) -> Callable:
+    """A function from a task's constructor arguments, if any, to an environment.
+
+    It holds specifications in place of ids, since a worker process may lack the registrations.
+    """
+    name = _id_dimension(source, space) if apply == "kwargs" else None
+    if name is None:
+        return functools.partial(build_env, _specified(source), **kwargs)
+    sources = {env_id: _specified(env_id) for env_id in space[name].values}  # type: ignore[attr-defined]
+    return functools.partial(_build_chosen, name, sources, **kwargs)
+
+
+def _specified(source: Any) -> Any:
+    return gymnasium.registry.get(source, source) if isinstance(source, str) else source
+
+
+def _build_chosen(name: str, sources: dict[str, Any], /, **kwargs: Any) -> gymnasium.Env:
+    return build_env(sources[kwargs.pop(name)], **kwargs)
+
+
+def _id_dimension(source: EnvSource, space: TaskSpace) -> str | None:
+    """The dimension whose values replace `source`, if there is one."""
+    if callable(source) and source is not gymnasium.make:
+        return None
+    texts = {
+        name: each.values
+        for name, each in space.dimensions.items()
+        if isinstance(each, Choice) and all(isinstance(value, str) for value in each.values)
+    }
+    if "env_id" in texts:
+        return "env_id"
+    if isinstance(source, str):  # other ids may be arguments for its constructor
+        names = [name for name, values in texts.items() if source in values or name == "id"]
+    else:
+        names = [
+            name
+            for name, values in texts.items()
+            if any(value in gymnasium.registry or re.search(r"-v\d+$", value) for value in values)
+        ]
+    if len(names) > 1:
+        raise CurrlError(f"Each of {names} could choose the environment. Name the one that does env_id.")
+    return names[0] if names else None
 
 
 def check_same_spaces(first: tuple[Task, Any, Any], task: Task, env: gymnasium.Env) -> None:
@@ -127,12 +176,16 @@ class ByAttributes(Applier):
                 raise unknown(f"attribute of {type(self.env.unwrapped).__name__}", name, known)
         self.formulas = []
         for layer in stack:
-            # A property's setter is the environment's own way to keep its values consistent.
-            plain = [
-                name
-                for owner, name in self.places
-                if owner is layer and not isinstance(getattr(type(layer), name, None), property)
-            ]
+            plain = []
+            for name in (name for owner, name in self.places if owner is layer):
+                # A property's setter is the environment's own way to keep its values consistent.
+                if not isinstance(declared := getattr(type(layer), name, None), property):
+                    plain.append(name)
+                elif declared.fset is None:
+                    raise CurrlError(
+                        f"{type(layer).__name__}.{name} is read-only. Use apply='kwargs' or "
+                        "apply=function(env, task)."
+                    )
             if plain:
                 self.formulas += [(layer, formula) for formula in derived_formulas(layer, frozenset(plain))]
 
@@ -191,6 +244,6 @@ _MODES = {"options": ByOptions, "attributes": ByAttributes, "kwargs": ByKwargs, 
 def applier_class(apply: ApplySpec) -> Callable[[Callable[..., gymnasium.Env], TaskSpace], Applier]:
     if callable(apply):
         return functools.partial(ByFunction, apply)
-    if apply not in _MODES:
+    if not isinstance(apply, str) or apply not in _MODES:
         raise unknown("apply mode", apply, _MODES)
     return _MODES[apply]

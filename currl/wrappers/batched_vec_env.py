@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from currl.batched import BatchedEnv, Endings, Info, LazyInfos, copy_observations, select_rows
-from currl.state import Stateful
+from currl.batched import (
+    BatchedEnv,
+    Endings,
+    Info,
+    LazyInfos,
+    copy_observations,
+    select_rows,
+    stack_observations,
+)
+from currl.state import State, Stateful
 from currl.tasks import Tasks
-from currl.wrappers.episodes import stack_observations
 from currl.wrappers.feed import TaskFeed
 from currl.wrappers.recipe import EnvRecipe
 from currl.wrappers.scoring import read_info
@@ -71,12 +78,17 @@ class BatchedVecEnv(Stateful, TeacherVecEnv):
             columns.get("is_success"),
         )
         tasks = Tasks(feed.space, feed.playing.table.take(rows, axis=0))
-        if callable(feed.scorer.score):
-            scores = [feed.scorer.score(info) for info in self._last_infos(endings, columns, tasks)]
-        else:
-            scores = feed.scorer(columns, endings.returns)
-        feed.finish(rows, scores, {name: self._signal(name, endings, columns) for name in feed.wrapper_needs})
-        feed.advance(rows)
+        try:
+            if callable(feed.scorer.score):
+                scores = [feed.scorer.score(info) for info in self._last_infos(endings, columns, tasks)]
+            else:
+                scores = feed.scorer(columns, endings.returns)
+            signals = {name: self._signal(name, endings, columns) for name in feed.wrapper_needs}
+            feed.finish(rows, scores, signals)
+            feed.advance(rows)
+        except Exception:
+            feed.lose_track()
+            raise
         feed.held.restart(rows)
         self._begin(rows)
         return LazyInfos(self.num_envs, endings, functools.partial(self._infos, endings, columns, tasks))
@@ -122,6 +134,11 @@ class BatchedVecEnv(Stateful, TeacherVecEnv):
         for row, info in zip(endings.rows, self._last_infos(endings, columns, tasks), strict=True):
             infos[row] = info
         return infos
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if self.feed.started:
+            self._reset_seeds()  # or a later reset would bring the run's first episodes round again
 
     def close(self) -> None:
         pass

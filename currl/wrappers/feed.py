@@ -13,7 +13,9 @@ from currl.teacher import Teacher
 from currl.wrappers.learner_signals import LEARNER_SIGNALS, HeldEpisodes
 from currl.wrappers.scoring import Scorer, ScoreSpec
 
-MAX_SET_ASIDE = 100_000
+MAX_MARKED_IN_A_ROW = 100_000
+# Marked tasks wait to be played together, until there are this many or this many vector steps have passed.
+SIDE_BATCH, SIDE_PATIENCE = 64, 128
 _ADD_CALLBACK = "Pass callback=currl.TeacherCallback() to learn()."
 
 
@@ -24,7 +26,10 @@ class TaskFeed(Stateful):
     itself needs that; the other wrappers do the same, so that all layouts give one task sequence.
     """
 
-    state_fields = ("teacher", "scorer", "held", "_playing", "_queued", "_aside", "started", "has_marks")
+    state_fields = (
+        *("teacher", "scorer", "held", "started", "has_marks"),
+        *("_playing", "_queued", "_aside", "_waited"),
+    )
 
     def __init__(self, teacher: Teacher, n_envs: int, score: ScoreSpec = None, lookahead: bool = True):
         if not isinstance(teacher, Teacher):
@@ -37,6 +42,7 @@ class TaskFeed(Stateful):
         self._playing = np.zeros((n_envs, FIRST_CODE + self.space.width))
         self._queued = self._playing.copy()
         self._aside = self._playing[:0].copy()  # marked tasks that this learner's environments must not get
+        self._waited = 0
         self.started = False
         self.has_marks = False
         #: The signals that the wrapper supplies; the rest come from the learner, through the callback.
@@ -72,6 +78,10 @@ class TaskFeed(Stateful):
             self._queued[at] = fresh
         self.started = True
 
+    def lose_track(self) -> None:
+        """Demand a reset: after an error in mid-step, environments may be on other tasks than those noted."""
+        self.started = False
+
     def finish(self, rows: Any, scores: Any, signals: dict[str, Any]) -> None:
         """Report the episodes that `rows` have just ended."""
         tasks = Tasks(self.space, self._playing.take(rows, axis=0))
@@ -93,36 +103,54 @@ class TaskFeed(Stateful):
             if self.listener is None:
                 raise CurrlError(f"This teacher needs {self.held.names} from the learner. {_ADD_CALLBACK}")
             self.held.clock += 1
-        if len(self._aside):
+        if self.has_marks and not self.learner_routes:
             if self.side_player is None:
                 raise CurrlError(f"This teacher has tasks that must not be trained on. {_ADD_CALLBACK}")
-            self._play_aside()
+            self._waited += bool(len(self._aside))
+            if self._waited >= SIDE_PATIENCE:
+                self._play_aside()
+
+    def withdraw_marked(self) -> bool:
+        """Take back the marked tasks that went out while there was no side player.
+
+        True if there were any. The environments must then be reset.
+        """
+        if self.learner_routes or not self.started:
+            return False
+        in_flight = np.concatenate([self._playing, self._queued])
+        if len(self._set_aside(in_flight)) == len(in_flight):
+            return False
+        self.started = False
+        return True
 
     def _ask(self, n: int) -> np.ndarray:
         table = self.teacher.ask(n).table
         if not np.count_nonzero(table[:, UNTRAINED:FIRST_CODE]):
             return table
         self.has_marks = True
-        if self.learner_routes:
+        # SB3 resets before it starts the callbacks. Without a side player, `before_step` refuses to go on.
+        if self.learner_routes or self.side_player is None:
             return table
-        ordinary = table[:0]
-        for _ in range(MAX_SET_ASIDE):
-            marked = table[:, UNTRAINED:FIRST_CODE].any(axis=1)
-            ordinary = np.concatenate([ordinary, table[~marked]])
-            self._aside = np.concatenate([self._aside, table[marked]])
-            if len(ordinary) == n:
-                return ordinary
-            if self.side_player is not None:
+        ordinary = self._set_aside(table)
+        issued_before = self.teacher.issued
+        while len(ordinary) < n:
+            if len(self._aside) >= SIDE_BATCH:
                 self._play_aside()  # the teacher may be waiting for these scores
-            elif len(self._aside) > MAX_SET_ASIDE:
-                break
-            table = self.teacher.ask(n - len(ordinary)).table
-        raise CurrlError(
-            f"This teacher handed out {MAX_SET_ASIDE:,} tasks in a row that must not be trained on. "
-            "Use currl.agents.PPO, which plays such tasks in its own environments."
-        )
+            if self.teacher.issued - issued_before > MAX_MARKED_IN_A_ROW + 100 * n:
+                raise CurrlError(
+                    f"This teacher handed out over {MAX_MARKED_IN_A_ROW:,} tasks in a row that must not be "
+                    "trained on. Use currl.agents.PPO, which plays such tasks in its own environments."
+                )
+            ordinary = np.concatenate([ordinary, self._set_aside(self.teacher.ask(n - len(ordinary)).table)])
+        return ordinary
+
+    def _set_aside(self, table: np.ndarray) -> np.ndarray:
+        """Keep the marked rows for the side player, and return the others."""
+        marked = table[:, UNTRAINED:FIRST_CODE].any(axis=1)
+        self._aside = np.concatenate([self._aside, table[marked]])
+        return table[~marked]
 
     def _play_aside(self) -> None:
         assert self.side_player is not None
-        tasks, self._aside = Tasks(self.space, self._aside), self._aside[:0]
+        tasks, self._aside, self._waited = Tasks(self.space, self._aside), self._aside[:0], 0
         self.side_player(tasks)

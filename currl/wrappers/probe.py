@@ -6,25 +6,26 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium import Space, spaces
 from gymnasium.utils.env_checker import data_equivalence
 
 from currl.errors import CurrlError
 from currl.tasks import Choice, Float, Int, Tasks, TaskSpace
 from currl.teacher import Teacher
-from currl.wrappers.apply import ByAttributes, ByOptions, Task, check_same_spaces
+from currl.wrappers.apply import ByAttributes, ByOptions, check_same_spaces
 from currl.wrappers.learner_signals import LEARNER_SIGNALS
 from currl.wrappers.receiver import EPISODE_KEY, TaskReceiver
 from currl.wrappers.scoring import ScoreSpec, read_info
 
 MAX_PROBED_CHOICES = 64
 MAX_PROBE_STEPS = 1000
+FIRST_GLANCE_STEPS = 4  # most tasks show at once, which spares a slow simulator whole episodes
 
 
 def probe(receiver: TaskReceiver, teacher: Teacher, score: ScoreSpec) -> None:
     """Raise if tasks do not arrive, or differ in their spaces, or a named info key is missing."""
     tasks = extreme_tasks(receiver.space)
-    if isinstance(receiver.applier, ByOptions):
-        _check_task_is_read(receiver, tasks[0])
+    unread = check_tasks_arrive(receiver, tasks)
     check_spaces(receiver, tasks)
     supplied = {"length", "return", "trajectory", *LEARNER_SIGNALS}
     keys = {name: "signal that the teacher needs" for name in teacher.needs if name not in supplied}
@@ -35,12 +36,20 @@ def probe(receiver: TaskReceiver, teacher: Teacher, score: ScoreSpec) -> None:
         if EPISODE_KEY in last[-1]:
             for key, purpose in keys.items():
                 read_info(last[-1][EPISODE_KEY].info, key, purpose)
-    if len(tasks) > 1 and not tasks_differ(receiver, tasks, seeds=2):
-        warnings.warn(
-            f"With one seed and the same random actions, all of {len(tasks)} very different tasks played out "
-            "alike, so the environment may ignore its task. `currl check` looks more closely.",
-            stacklevel=4,
+    if unread:
+        _warn(f"The environment did not read {unread} from options['task'], so it may ignore that part.")
+    elif len(tasks) > 1 and not any(
+        tasks_differ(receiver, tasks, seed, limit)
+        for seed, limit in enumerate((FIRST_GLANCE_STEPS, MAX_PROBE_STEPS, MAX_PROBE_STEPS))
+    ):
+        _warn(
+            f"With equal seeds and random actions, {len(tasks)} very different tasks played out alike, "
+            "so the environment may ignore its task."
         )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"{message} currl.check_env and `currl check` look more closely.", stacklevel=2)
 
 
 def extreme_tasks(space: TaskSpace) -> Tasks:
@@ -52,8 +61,29 @@ def extreme_tasks(space: TaskSpace) -> Tasks:
         if isinstance(dimension, Int | Float):
             column[:2] = dimension.low, dimension.high
         elif isinstance(dimension, Choice):
-            column[:] = np.linspace(0, dimension.size, len(tasks), endpoint=False).astype(int)
+            column[:] = np.linspace(0, dimension.size - 1, len(tasks)).round()
+            column[[1, -1]] = column[[-1, 1]]  # the last value joins the other dimensions' high ends
+    return distinct(tasks)
+
+
+def distinct(tasks: Tasks) -> Tasks:
     return tasks[np.sort(np.unique(tasks.codes, axis=0, return_index=True)[1])]
+
+
+def check_tasks_arrive(receiver: TaskReceiver, tasks: Tasks) -> list[str]:
+    """Raise if the environment loses or never reads its task. Returns the dimensions it did not read."""
+    if isinstance(receiver.applier, ByAttributes):
+        _check_attributes_last(receiver, receiver.applier, tasks)
+    if not isinstance(receiver.applier, ByOptions):
+        return []
+    unread = _unread_dimensions(receiver, tasks)
+    if len(unread) == len(receiver.space.dimensions):
+        raise CurrlError(
+            f"{type(receiver.unwrapped).__name__} does not read {unread} from options['task'] in reset(), so "
+            "it would ignore every task. Read them there, or pass apply='attributes' to set attributes, "
+            "apply='kwargs' for constructor arguments, apply='seed' for seeds, or apply=function(env, task)."
+        )
+    return unread
 
 
 def check_spaces(receiver: TaskReceiver, tasks: Tasks) -> None:
@@ -61,25 +91,38 @@ def check_spaces(receiver: TaskReceiver, tasks: Tasks) -> None:
     for row, task in zip(tasks.table, tasks, strict=True):
         receiver.receive(row)
         observation, _ = receiver.reset(seed=0)
-        if isinstance(receiver.applier, ByAttributes):
-            _check_attributes_last(receiver.applier, task)
         first = first or (task, receiver.env.observation_space, receiver.env.action_space)
         check_same_spaces(first, task, receiver.env)
-        if first[1].shape is not None and np.shape(observation) != first[1].shape:
+        if not _has_shape_of(first[1], observation):
             raise CurrlError(
-                f"Task {task} gives observations of shape {np.shape(observation)}, but the observation space, "
-                f"as for task {first[0]}, is {first[1]}. Pad or crop observations to one shape."
+                f"Task {task} gives observations of another shape than the observation space, which for "
+                f"task {first[0]} is {first[1]}. Pad or crop observations to one shape."
             )
+    assert first is not None
+    if first[1:] != receiver.spaces_as_built:
+        raise CurrlError(
+            f"The environment is built with the spaces {receiver.spaces_as_built}, but task {first[0]} "
+            f"changes them to {first[1:]}. Learners see the first: pass env_kwargs that make them agree."
+        )
+
+
+def _has_shape_of(space: Space, observation: Any) -> bool:
+    if isinstance(space, spaces.Dict):
+        return all(_has_shape_of(part, observation[key]) for key, part in space.items())
+    return not space.shape or np.shape(observation) == space.shape
 
 
 def random_steps(
-    receiver: TaskReceiver, row: np.ndarray, seed: int, limit: int = MAX_PROBE_STEPS
+    receiver: TaskReceiver,
+    row: np.ndarray,
+    seed: int,
+    limit: int = MAX_PROBE_STEPS,
+    action_seed: int | None = None,
 ) -> Iterator:
     """What a reset and then each random action return, until the episode ends or `limit` steps pass."""
     receiver.receive(row)
     yield receiver.reset(seed=seed)
-    actions = copy.deepcopy(receiver.action_space)
-    actions.seed(seed)
+    actions = _seeded_actions(receiver, seed if action_seed is None else action_seed)
     for _ in range(limit):
         result = receiver.step(actions.sample())
         yield result
@@ -87,56 +130,82 @@ def random_steps(
             return
 
 
-def tasks_differ(receiver: TaskReceiver, tasks: Tasks, seeds: int) -> bool:
+def _seeded_actions(receiver: TaskReceiver, seed: int) -> Space:
+    actions = copy.deepcopy(receiver.action_space)
+    actions.seed(seed)
+    return actions
+
+
+def visible(result: tuple) -> tuple:
+    """What a learner or the default score sees of a reset or a step. Infos often just echo the task."""
+    return *result[:-1], bool(np.any(result[-1].get("is_success")))
+
+
+def tasks_differ(receiver: TaskReceiver, tasks: Tasks, seed: int, limit: int) -> bool:
     """Whether any task changes an observation, a reward or an ending, under equal seeds and actions."""
-    for seed in range(seeds):
-        reference = [copy.deepcopy(result[:-1]) for result in random_steps(receiver, tasks.table[0], seed)]
-        for row in tasks.table[1:]:
-            for expected, result in zip(reference, random_steps(receiver, row, seed), strict=False):
-                if not data_equivalence(expected, result[:-1], exact=True):
-                    return True
-    return False
+    reference = [copy.deepcopy(visible(each)) for each in random_steps(receiver, tasks.table[0], seed, limit)]
+    return any(
+        not data_equivalence(expected, visible(result), exact=True)
+        for row in tasks.table[1:]
+        for expected, result in zip(reference, random_steps(receiver, row, seed, limit), strict=False)
+    )
 
 
 class _WatchedTask(dict):
-    """A task that notices being read."""
+    """A task that strikes each name that is read off `unread`."""
 
-    was_read = False
+    unread: set[str]
 
     def __getitem__(self, name: str) -> Any:
-        self.was_read = True
+        self.unread.discard(name)
         return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.unread.discard(name)
+        return super().get(name, default)
 
     def __iter__(self) -> Iterator[str]:  # defining it sends `**task` and `dict(task)` through __getitem__
         return super().__iter__()
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("get", "pop", "items", "values", "copy", "setdefault"):
-            self.was_read = True
+        if name in ("pop", "popitem", "items", "values", "copy", "setdefault"):
+            self.unread.clear()
         return super().__getattribute__(name)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return dict, (dict(self),)  # copies and pickles are plain, and count as read
 
-def _check_task_is_read(receiver: TaskReceiver, task: Task) -> None:
-    watched = _WatchedTask(task)
-    receiver.applier.reset(watched, b"", 0, None)
-    actions = copy.deepcopy(receiver.action_space)
-    for _ in range(MAX_PROBE_STEPS):  # it may keep the task and read it while stepping
-        if watched.was_read or any(receiver.env.step(actions.sample())[2:4]):
+
+def _unread_dimensions(receiver: TaskReceiver, tasks: Tasks) -> list[str]:
+    unread = set(receiver.space.dimensions)
+    for number, task in enumerate(tasks):
+        watched = _WatchedTask(task)
+        watched.unread = unread
+        receiver.applier.reset(watched, b"", 0, None)
+        actions = _seeded_actions(receiver, 0)
+        for _ in range(MAX_PROBE_STEPS if number < 2 else 0):  # it may keep the task and read it later
+            if not unread or any(receiver.env.step(actions.sample())[2:4]):
+                break
+        if not unread:
             break
-    if not watched.was_read:
-        raise CurrlError(
-            f"{type(receiver.unwrapped).__name__} does not read options['task'] in reset(), so it would ignore "
-            "every task. Read it there, or pass apply='attributes' to set attributes, apply='kwargs' for "
-            "constructor arguments, apply='seed' for seeds, or apply=function(env, task)."
-        )
+    return [name for name in receiver.space.dimensions if name in unread]
 
 
-def _check_attributes_last(applier: ByAttributes, task: Task) -> None:
-    for layer, name in applier.places:
-        now = getattr(layer, name)
-        numbers = isinstance(now, float | np.floating) and isinstance(task[name], int | float)
-        if not (np.isclose(now, task[name]) if numbers else np.array_equal(now, task[name])):
-            raise CurrlError(
-                f"reset() overwrites the attribute {name!r} ({task[name]!r} became {now!r}), so the task would "
-                "be lost. Use apply='kwargs', or a wrapper that sets it after the reset."
-            )
+def _check_attributes_last(receiver: TaskReceiver, applier: ByAttributes, tasks: Tasks) -> None:
+    for row, task in zip(tasks.table, tasks, strict=True):
+        receiver.receive(row)
+        receiver.reset(seed=0)
+        for layer, name in applier.places:
+            now, given = getattr(layer, name), task[name]
+            if now is not given and not _about_equal(now, given):
+                raise CurrlError(
+                    f"reset() overwrites the attribute {name!r} ({given!r} became {now!r}), so the task "
+                    "would be lost. Use apply='kwargs', or a wrapper that sets it after the reset."
+                )
+
+
+def _about_equal(now: Any, given: Any) -> bool:
+    """A property may keep a value in another form, such as a float32 array."""
+    if np.asarray(now).dtype.kind == "f" and np.shape(now) == np.shape(given):
+        return np.allclose(now, given)
+    return np.array_equal(now, given)

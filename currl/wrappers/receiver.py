@@ -1,7 +1,6 @@
 """The environment's side of every wrapper. It may live in a worker process."""
 
 import copy
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from currl.tasks.batch import FIRST_CODE
 from currl.wrappers.apply import ApplySpec, applier_class, layers
 
 EPISODE_KEY = "currl_episode"
+_MUTABLE = frozenset({dict, list, set, np.ndarray})
 
 
 @dataclass(slots=True)
@@ -31,6 +31,15 @@ class Episode:
 
     def __deepcopy__(self, memo: dict) -> "Episode":
         return self
+
+
+def detached(value: Any) -> Any:
+    """A copy of nested dicts, lists and arrays, which an environment may go on to change in place."""
+    if isinstance(value, dict):
+        return {key: detached(each) if type(each) in _MUTABLE else each for key, each in value.items()}
+    if isinstance(value, list):
+        return [detached(each) if type(each) in _MUTABLE else each for each in value]
+    return value.copy()
 
 
 class _RawReturn(gymnasium.Wrapper):
@@ -49,10 +58,7 @@ class _RawReturn(gymnasium.Wrapper):
 
 
 class TaskReceiver(gymnasium.Wrapper):
-    """Plays `next_task` (a row of a `Tasks.table`) at each reset, and reports each episode in its last info.
-
-    It writes `info["episode"]` as SB3's Monitor does, but keeps no list of past episodes.
-    """
+    """Plays `next_task` (a row of a `Tasks.table`) at each reset. An episode's last info reports it."""
 
     def __init__(
         self,
@@ -64,13 +70,13 @@ class TaskReceiver(gymnasium.Wrapper):
         self.applier = applier_class(apply)(lambda **task: _tapped(build(**task)), space)
         super().__init__(self.applier.env)
         self.space = space
+        self.spaces_as_built = (self.env.observation_space, self.env.action_space)
         self.next_task: np.ndarray | None = None
         self._task: np.ndarray | None = None
         self._tap = _find_tap(self.env)
         self._return = 0.0
         self._length = 0
         self._trajectory: list[Any] | None = [] if record_trajectories else None
-        self._born = time.monotonic()
 
     def receive(self, task: np.ndarray) -> None:
         self.next_task = task
@@ -97,12 +103,9 @@ class TaskReceiver(gymnasium.Wrapper):
         if not (result[2] or result[3]):
             return result
         raw_return = self._return if self._tap is None else self._tap.total
-        info = dict(result[4])  # the environment may reuse its own dict
-        episode = Episode(info.copy(), raw_return, self._length, self._trajectory)
-        if "episode" not in info:
-            info["episode"] = {"r": raw_return, "l": self._length, "t": time.monotonic() - self._born}
-        info[EPISODE_KEY] = episode
-        return *result[:4], info
+        info = detached(result[4])  # the reset comes before the score is read
+        episode = Episode(info, raw_return, self._length, self._trajectory)
+        return *result[:4], {**info, EPISODE_KEY: episode}
 
     def close(self) -> None:
         self.applier.close()
@@ -112,7 +115,7 @@ class TaskReceiver(gymnasium.Wrapper):
         if self._task is None or not hasattr(self.env.unwrapped, "state_dict"):
             return None
         return {
-            "progress": [self._task, self.next_task, self._return, self._length, self._trajectory],
+            "progress": detached([self._task, self.next_task, self._return, self._length, self._trajectory]),
             "generator": self.env.unwrapped.np_random.bit_generator.state,
             "layers": [_layer_state(layer) for layer in layers(self.env)],
         }
@@ -120,7 +123,7 @@ class TaskReceiver(gymnasium.Wrapper):
     def load_episode_state(self, state: State) -> None:
         self.next_task = state["progress"][0]
         self.reset()
-        self._task, self.next_task, self._return, self._length, self._trajectory = state["progress"]
+        self._task, self.next_task, self._return, self._length, self._trajectory = detached(state["progress"])
         self.env.unwrapped.np_random.bit_generator.state = state["generator"]
         for layer, saved in zip(layers(self.env), state["layers"], strict=True):
             if hasattr(layer, "load_state_dict"):

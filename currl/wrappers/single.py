@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from currl.batched import Info
 from currl.errors import CurrlError
@@ -32,17 +33,19 @@ class TeacherEnv(gymnasium.Wrapper):
         env_kwargs: dict[str, Any] | None = None,
     ) -> None:
         self.feed = TaskFeed(teacher, 1, score)
+        self.teacher = teacher
+        self.recipe: EnvRecipe | None = None
         if isinstance(env, gymnasium.Env):
             if apply == "kwargs" or env_kwargs:
                 raise CurrlError("Constructor arguments need an id or a factory, not a built environment.")
-            self.recipe = None
             self.receiver = EnvRecipe(lambda: env, apply).receiver_factory(teacher)()
+            probe(self.receiver, teacher, score)
+            # The probe seeded the simulator; without this, unseeded runs would all be alike.
+            self.receiver.reset(seed=int(np.random.default_rng().integers(2**31)))
         else:
             self.recipe = EnvRecipe(env, apply, score, env_kwargs or {})
+            self.recipe.check(teacher)
             self.receiver = self.recipe.receiver_factory(teacher)()
-        probe(self.receiver, teacher, score)
-        # The probe seeded the simulator; without this, unseeded runs would all be alike.
-        self.receiver.reset(seed=int(gymnasium.utils.seeding.np_random()[0].integers(2**31)))
         super().__init__(self.receiver)
         self._task_is_waiting = False
 
@@ -53,7 +56,7 @@ class TeacherEnv(gymnasium.Wrapper):
         )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        if not self._task_is_waiting:
+        if not (self._task_is_waiting and self.feed.started):
             self.feed.advance([0])
         self._task_is_waiting = False
         self.feed.held.restart([0])
@@ -76,4 +79,4 @@ class TeacherEnv(gymnasium.Wrapper):
     def load_state_dict(self, state: State) -> None:
         """The next reset starts the unfinished task again."""
         self.feed.load_state_dict(state["feed"])
-        self._task_is_waiting = self.feed.started
+        self._task_is_waiting = True

@@ -34,7 +34,7 @@ class TeacherVecEnv(VecEnv):
         super().__init__(len(feed.all_rows), observation_space, action_space)
 
     def _start_all(self) -> None:
-        if not self.needs_reset:
+        if not (self.needs_reset and self.feed.started):
             self.feed.advance(self.feed.all_rows)
         self.needs_reset = False
         self.feed.held.restart(self.feed.all_rows)

@@ -37,6 +37,8 @@ def make_vec_env(
     Built-in environments run batched, unless `vec_env_cls` or another `apply` is given.
     """
     check_integer("n_envs", n_envs, 1, MAX_ENVS)
+    if seed is not None:
+        seed = check_integer("seed", seed, 0)
     venv = vec_env_from(EnvRecipe(env, apply, score, env_kwargs or {}), teacher, n_envs, vec_env_cls)
     if seed is not None:
         venv.seed(seed)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from currl.batched import Info
-from currl.errors import check_integer, unknown
+from currl.errors import CurrlError, check_integer, unknown
 from currl.state import State
 from currl.teacher import Teacher
 from currl.wrappers.apply import ApplySpec, EnvSource
@@ -15,6 +15,7 @@ from currl.wrappers.feed import TaskFeed
 from currl.wrappers.receiver import EPISODE_KEY
 from currl.wrappers.recipe import EnvRecipe
 from currl.wrappers.scoring import ScoreSpec
+from currl.wrappers.workers import Workers, local_courier
 
 
 def make_vector_env(
@@ -48,29 +49,50 @@ class TeacherVectorEnv(VectorWrapper):
     In same-step mode both are in `infos["final_info"]`.
     """
 
-    def __init__(self, envs: VectorEnv, feed: TaskFeed, recipe: EnvRecipe) -> None:
+    def __init__(self, envs: SyncVectorEnv | AsyncVectorEnv, feed: TaskFeed, recipe: EnvRecipe) -> None:
         super().__init__(envs)
         self.feed = feed
+        self.teacher = feed.teacher
         self.recipe = recipe
-        self._mode = envs.metadata["autoreset_mode"]
+        # Not from the metadata, which some versions of Gymnasium share among environments of one class.
+        self._mode = AutoresetMode(envs.autoreset_mode)
         self._task_is_waiting = np.zeros(self.num_envs, bool)  # moved on to a task, but not yet reset
+        if isinstance(envs, SyncVectorEnv):
+            self._send, self._close = local_courier(envs.envs), envs.close
+        else:
+            workers = Workers(envs, "parent_pipes", "_call")  # `set_attr` would write to every worker
+            self._send, self._close = workers.deliver, workers.close
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
-        chosen = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)), bool)
+        chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        is_mask = isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.shape == (self.num_envs,)
+        if not is_mask or not chosen.any():
+            raise CurrlError(f"reset_mask must be an array of {self.num_envs} booleans, not all false.")
+        if not self.feed.started:
+            if not chosen.all():
+                raise CurrlError("Reset all the environments before using a reset_mask.")
+            self._task_is_waiting[:] = False
         abandoned = np.flatnonzero(chosen & ~self._task_is_waiting)
         if len(abandoned):
-            self.feed.advance(abandoned if self.feed.started else self.feed.all_rows)
-        self._task_is_waiting[chosen] = False
-        self.feed.held.restart(chosen)
-        self._send(self.feed.playing.table)
+            self.feed.advance(abandoned)
+        rows = np.flatnonzero(chosen).tolist()
+        self._task_is_waiting[rows] = False
+        self.feed.held.restart(rows)
+        self._send(rows, self.feed.playing.table)
         result = self.env.reset(seed=seed, options=options and dict(options))  # the mask is popped from it
         if self._mode is AutoresetMode.SAME_STEP:
-            self._send(self.feed.queued.table)
+            self._send(rows, self.feed.queued.table)
         return result
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         self.feed.before_step()
-        result = self.env.step(actions)
+        if self._mode is AutoresetMode.DISABLED and self._task_is_waiting.any():
+            raise CurrlError("An episode is over. Call reset(options={'reset_mask': ...}) before step().")
+        try:
+            result = self.env.step(actions)
+        except Exception:
+            self.feed.lose_track()
+            raise
         same_step = self._mode is AutoresetMode.SAME_STEP
         self._task_is_waiting[:] = False
         infos = result[4].get("final_info", {}) if same_step else result[4]
@@ -81,11 +103,11 @@ class TeacherVectorEnv(VectorWrapper):
             infos["task"][rows] = finish_episodes(self.feed, rows, infos.pop(EPISODE_KEY)[rows])
             self.feed.held.restart(rows, delay=int(self._mode is AutoresetMode.NEXT_STEP))
             self._task_is_waiting[rows] = not same_step
-            self._send((self.feed.queued if same_step else self.feed.playing).table)
+            self._send(rows, (self.feed.queued if same_step else self.feed.playing).table)
         return result
 
-    def _send(self, table: np.ndarray) -> None:
-        self.env.unwrapped.set_attr("next_task", list(table.copy()))  # type: ignore[attr-defined]
+    def close(self, **kwargs: Any) -> None:
+        self._close(**kwargs)
 
     def state_dict(self) -> State:
         return {"feed": self.feed.state_dict()}
@@ -93,4 +115,4 @@ class TeacherVectorEnv(VectorWrapper):
     def load_state_dict(self, state: State) -> None:
         """The next reset starts the unfinished tasks again."""
         self.feed.load_state_dict(state["feed"])
-        self._task_is_waiting[:] = self.feed.started
+        self._task_is_waiting[:] = True
