@@ -20,9 +20,19 @@ from currl.teachers import teacher_names as teacher_names
 __version__ = "0.1.0"
 
 _LAZY = {
+    "check_env": "currl.wrappers.check",
     "check_teacher": "currl.teachers.conformance",
     "make_vec_env": "currl.wrappers.vec_env",
     "make_vector_env": "currl.wrappers.vector",
+    "Problem": "currl.methods.problem",
+    "train": "currl.experiments.training",
+    "evaluate": "currl.experiments.training",
+    "compare": "currl.experiments.comparing",
+    "resume": "currl.experiments.comparing",
+    "reproduce": "currl.experiments.reproducing",
+    "CheckpointCallback": "currl.wrappers.checkpoint",
+    "save_checkpoint": "currl.wrappers.checkpoint",
+    "load_checkpoint": "currl.wrappers.checkpoint",
     "TeacherEnv": "currl.wrappers.single",
     "TeacherCallback": "currl.wrappers.callback",
     "TeacherSampler": "currl.wrappers.sampler",

@@ -1,0 +1,46 @@
+"""Progress bars, one for each run under way."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+
+@dataclass(frozen=True)
+class Status:
+    steps: int
+    total_steps: int
+    score: float  # the latest on the target
+    note: str  # what the teacher is waiting for, or why the run is stuck
+    finished: bool
+
+
+@contextlib.contextmanager
+def progress_bars(shown: bool) -> Iterator[Callable[[str, Status], None]]:
+    """Gives `show(name, status)`, which any thread may call. A finished run leaves one line."""
+    console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(20),
+        TextColumn("{task.completed:,} steps, score {task.fields[score]:.3g}"),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", style="dim", markup=False),
+    )
+    bars: dict[str, TaskID] = {}
+    lock = threading.Lock()
+    hidden = not shown or not console.is_terminal
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=hidden) as display:
+
+        def show(name: str, status: Status) -> None:
+            with lock:
+                if name not in bars:
+                    bars[name] = display.add_task(name, total=status.total_steps, score=status.score, note="")
+                display.update(bars[name], completed=status.steps, score=status.score, note=status.note)
+                if status.finished:
+                    display.remove_task(bars.pop(name))
+                    console.print(f"{name}: score {status.score:.3g} after {status.steps:,} steps")
+
+        yield show

@@ -1,0 +1,186 @@
+"""One run in its folder: train, evaluate, log, save."""
+
+import contextlib
+import errno
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch.utils.tensorboard import SummaryWriter
+
+from currl.errors import CurrlError
+from currl.experiments import folder as names
+from currl.experiments.config import RunConfig
+from currl.experiments.evaluation import Evaluator
+from currl.experiments.interrupts import DeferredInterrupt
+from currl.experiments.progress import Status
+from currl.problem import BaseProblem, Training
+from currl.storage import Checkpoints, write_json, write_state
+from currl.wrappers.checkpoint import CheckpointTimer, event_files, event_sizes, rewind_events
+from currl.wrappers.teacher_log import PictureTimer
+
+_SECONDS_BETWEEN_STATUSES = 0.2
+_FILM_FRAME_MILLISECONDS = 80
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Solved(Exception):
+    pass
+
+
+class Run:
+    """The caller holds the folder's lock. `problem` and `config` are fully resolved."""
+
+    def __init__(self, folder: Path, config: RunConfig, problem: BaseProblem, training: Training) -> None:
+        self.folder = folder
+        self.config = config
+        self.total_steps = problem.steps
+        self.training = training
+        self.evaluator = Evaluator(problem, training)
+        self._checkpoints = Checkpoints(folder / names.CHECKPOINTS)
+        self._checkpoint_timer = CheckpointTimer(config.checkpoint_every_seconds)
+        self._picture_timer = PictureTimer()
+        self._earlier_seconds = 0.0
+        self._logged_at = (-1, 0.0)  # steps and seconds
+        self._next_log_steps = 0
+        self._next_status = 0.0
+
+    def restore(self) -> None:
+        """Go back to the last good checkpoint, and say so."""
+        events: dict[str, int] = {}
+        if self._checkpoints.paths():
+            state, note = self._checkpoints.load()
+            self.training.load_state_dict(state["training"])
+            self.evaluator.load_state_dict(state["evaluator"])
+            self._earlier_seconds, self._logged_at, self._next_log_steps = state["clock"]
+            events = state["events"]
+        else:
+            note = f"{self.folder} has no checkpoint yet. Continuing from step 0."
+        print(note, file=sys.stderr)
+        (self.folder / names.RESULT).unlink(missing_ok=True)
+        rewind_events(self.folder, events)
+        for path in list(event_files(self.folder)):
+            if path.name not in events:
+                path.unlink()
+
+    def execute(self, show: Callable[[Status], None]) -> dict[str, Any]:
+        self._show = show
+        self._started = time.monotonic()
+        try:
+            with DeferredInterrupt() as self._interrupt, SummaryWriter(str(self.folder)) as self._writer:
+                with contextlib.suppress(_Solved):
+                    self.training.run(self.total_steps, self._pause)
+                self._save()  # before the last evaluation, so that a longer run can go on from here unchanged
+                result = self._conclude()
+            write_json(self.folder / names.RESULT, result)
+        except OSError as error:
+            if error.errno not in _DISK_FULL:
+                raise
+            raise CurrlError(
+                f"Cannot write to {self.folder}: {error.strerror}. The last checkpoint is whole: free some "
+                f"space, then run `currl resume {self.folder}`."
+            ) from None
+        show(self._status(finished=True))
+        return result
+
+    @property
+    def _seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def _pause(self) -> None:
+        evaluator, steps = self.evaluator, self.training.steps
+        if steps >= evaluator.next_steps:
+            evaluator.screen(self._seconds)
+            self._writer.add_scalar("target/score", evaluator.curve[-1, 2], steps)
+        if steps >= self._next_log_steps:
+            self._log()
+        if self.config.until is not None and evaluator.solved_at is not None:
+            raise _Solved
+        if self._interrupt.requested:
+            self._save()
+            raise KeyboardInterrupt(f"Saved at step {steps:,}. Continue with: currl resume {self.folder}")
+        if self._checkpoint_timer.due:
+            self._checkpoint_timer.save(self._save)
+        if time.monotonic() >= self._next_status:
+            self._next_status = time.monotonic() + _SECONDS_BETWEEN_STATUSES
+            self._show(self._status())
+            if self._picture_timer.is_due():
+                self._draw(final=False)
+
+    def _status(self, finished: bool = False) -> Status:
+        score, note = self.evaluator.curve[-1, 2], self.training.log.status()
+        return Status(self.training.steps, self.total_steps, float(score), note, finished)
+
+    def _log(self) -> None:
+        steps, seconds = self.training.steps, self._seconds
+        last_steps, last_seconds = self._logged_at
+        if steps == last_steps:
+            return
+        scalars = {**self.training.scalars(), "time/seconds": seconds}
+        if last_steps >= 0:
+            scalars["time/steps_per_second"] = (steps - last_steps) / (seconds - last_seconds)
+        for tag, value in scalars.items():
+            self._writer.add_scalar(tag, value, steps)
+        self.training.log.write(self._writer, steps)
+        self._logged_at = (steps, seconds)
+        self._next_log_steps = (steps // self.evaluator.every_steps + 1) * self.evaluator.every_steps
+
+    def _draw(self, final: bool) -> None:
+        (self.folder / "pictures").mkdir(exist_ok=True)
+        for name, pixels in (self.training.log.pictures() | self.training.pictures(final)).items():
+            path = self.folder / "pictures" / names.file_name(name)
+            if pixels.ndim == 3:
+                Image.fromarray(pixels).save(f"{path}.png")
+                self._writer.add_image(f"pictures/{name}", pixels, self.training.steps, dataformats="HWC")
+            else:
+                self._add_film(name, pixels, Path(f"{path}.gif"))
+
+    def _add_film(self, name: str, frames: np.ndarray, path: Path) -> None:
+        from tensorboard.compat.proto.summary_pb2 import Summary
+
+        first, *others = map(Image.fromarray, frames)
+        first.save(path, save_all=True, append_images=others, duration=_FILM_FRAME_MILLISECONDS, loop=0)
+        # torch's add_video needs moviepy, and TensorBoard shows a GIF as it is.
+        film = Summary.Image(height=first.height, width=first.width, encoded_image_string=path.read_bytes())
+        summary = Summary(value=[Summary.Value(tag=f"pictures/{name}", image=film)])
+        self._writer._get_file_writer().add_summary(summary, self.training.steps)
+
+    def _save(self) -> None:
+        self._writer.flush()
+        state = {
+            "training": self.training.state_dict(),
+            "evaluator": self.evaluator.state_dict(),
+            "clock": [self._seconds, self._logged_at, self._next_log_steps],
+            "events": event_sizes(self.folder),
+        }
+        self._checkpoints.save(self.training.steps, state)
+        self._write_record()
+
+    def _write_record(self) -> None:
+        """All that a report needs, in a small file of its own."""
+        record = {**self.evaluator.state_dict(), "tasks": self.training.log.history.record()}
+        write_state(self.folder / names.RECORD, record)
+
+    def _conclude(self) -> dict[str, Any]:
+        evaluator, steps = self.evaluator, self.training.steps
+        already_logged = len(evaluator.curve) and evaluator.curve[-1, 0] == steps
+        seconds = self._seconds
+        evaluator.conclude(seconds)
+        if not already_logged:
+            self._writer.add_scalar("target/score", evaluator.curve[-1, 2], steps)
+        self._log()
+        self.training.export(self.folder)
+        self._draw(final=True)
+        self._write_record()
+        return {
+            "steps": steps,
+            "score": float(evaluator.full_scores.mean()),
+            "solved_at": evaluator.solved_at,
+            "solved_seconds": evaluator.solved_seconds,
+            "seconds": seconds,
+            "episodes_evaluated": len(evaluator.full_scores),
+        }

@@ -1,0 +1,143 @@
+"""`currl.train`, `currl.evaluate`, and resuming one run."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from currl.errors import CurrlError, check_integer
+from currl.experiments import folder as names
+from currl.experiments.config import RunConfig, parse_config
+from currl.experiments.evaluation import EVALUATION_SEED
+from currl.experiments.parallel import limited_threads
+from currl.experiments.problems import Env, base_problem, configured, load, resolved, short_name
+from currl.experiments.progress import Status, progress_bars
+from currl.experiments.statistics import mean_interval
+from currl.locking import FolderLock
+from currl.problem import BaseProblem, Training
+from currl.storage import Checkpoints
+from currl.tasks import Region, RegionSpec
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """The contents of result.json, and the folder that holds it."""
+
+    folder: Path
+    steps: int
+    score: float  # the mean over `episodes_evaluated` episodes of the target tasks
+    solved_at: int | None  # in steps
+    solved_seconds: float | None
+    seconds: float
+    episodes_evaluated: int
+
+
+def train(env: Env, *, out: str | Path | None = None, progress: bool = False, **settings: Any) -> RunResult:
+    """Train one learner with one teacher, in a new folder. `settings` are those of a TOML config."""
+    names.check_unused(out)
+    config, problem = load(env, **settings)
+    config = resolved(problem, config)
+    with progress_bars(progress) as show:
+        return start_run(out, config, problem, lambda status: show(str(config.teacher), status))
+
+
+def start_run(
+    out: str | Path | None, config: RunConfig, problem: BaseProblem, show: Callable[[Status], None]
+) -> RunResult:
+    from currl.experiments.run import Run
+
+    # The learner is built first, so that a bad setting leaves no folder behind.
+    with started(problem, config) as (problem, training):
+        folder, lock = names.claim(out, f"{short_name(config)}-{config.teacher}-seed-{config.seed}")
+        with lock:
+            names.write_description(folder / names.CONFIG, config=config.model_dump())
+            return RunResult(folder, **Run(folder, config, problem, training).execute(show))
+
+
+def resume_run(
+    folder: Path, problem: BaseProblem | None, show: Callable[[Status], None], steps: int | None = None
+) -> RunResult:
+    """A finished run is left as it is, unless `steps` lengthens it."""
+    stored_config(folder)  # before a lock file lands in a folder that is not a run's
+    with FolderLock(folder):
+        stored = stored_config(folder)
+        config = stored.updated(steps=steps)
+        assert config.steps is not None and stored.steps is not None
+        if config.steps < stored.steps:
+            raise CurrlError(f"--steps is the run's new total, so it must be at least {stored.steps:,}.")
+        if (folder / names.RESULT).exists():
+            result = RunResult(folder, **names.read_json(folder / names.RESULT))
+            if result.steps >= config.steps or (config.until is not None and result.solved_at is not None):
+                return result
+        from currl.experiments.run import Run
+
+        with started(problem or base_problem(config), config) as (problem, training):
+            run = Run(folder, config, problem, training)
+            run.restore()
+            if config != stored:
+                names.write_description(folder / names.CONFIG, config=config.model_dump())
+            return RunResult(folder, **run.execute(show))
+
+
+def evaluate(
+    folder: str | Path,
+    *,
+    tasks: RegionSpec = None,
+    episodes: int | None = None,
+    seed: int = EVALUATION_SEED,
+    problem: BaseProblem | None = None,
+) -> dict[str, Any]:
+    """Score a run's latest checkpoint on its target, or on `tasks`: dicts that pin some or all dimensions.
+
+    `episodes` is the number for each dict. Returns `score`, its 95% `interval`, and the same for each dict.
+    """
+    config = stored_config(Path(folder))
+    check_integer("seed", seed, 0, 2**31 - 1)
+    with started(problem or base_problem(config), config) as (problem, training):
+        training.load_state_dict(Checkpoints(Path(folder, names.CHECKPOINTS)).load()[0]["training"])
+        rng = np.random.default_rng(seed)
+        n = problem.eval_episodes if episodes is None else check_integer("episodes", episodes, 1, 1_000_000)
+        if tasks is None:
+            return {
+                **_summary(training.evaluate(problem.evaluation_tasks(n, rng), seed)[0]),
+                "steps": training.steps,
+            }
+        Region(problem.space, tasks)
+        parts: Any = tasks if isinstance(tasks, list | tuple) else [tasks]
+        n = episodes or max(-(-n // len(parts)), 10)
+        played = [Region(problem.space, part).sample(n, rng) for part in parts]
+        scores = training.evaluate(played[0].concatenate(played), seed)[0]
+        by_task = [
+            {"task": part, **_summary(row)} for part, row in zip(parts, scores.reshape(-1, n), strict=True)
+        ]
+        return {**_summary(scores), "steps": training.steps, "tasks": by_task}
+
+
+def _summary(scores: np.ndarray) -> dict[str, Any]:
+    mean, low, high = mean_interval(scores)
+    return {"score": mean, "interval": [low, high], "episodes": len(scores)}
+
+
+def stored_config(folder: Path) -> RunConfig:
+    if (folder / names.COMPARISON).exists():
+        raise CurrlError(
+            f"{folder} holds a comparison. Give one of its runs, such as {folder}/uniform/seed-0."
+        )
+    return parse_config(names.read_description(folder / names.CONFIG)["config"])
+
+
+@contextlib.contextmanager
+def started(problem: BaseProblem, config: RunConfig) -> Iterator[tuple[BaseProblem, Training]]:
+    """The configured problem and its untrained learner. The caller's generators and threads are put back."""
+    from currl.wrappers.model_policy import own_randomness
+
+    problem = configured(problem, config)
+    with (
+        limited_threads(config.threads),
+        own_randomness(config.seed),
+        contextlib.closing(problem.start(config.seed)) as training,
+    ):
+        yield problem, training

@@ -1,0 +1,11 @@
+"""Methods join a teacher with its players and wrappers; problems and their training are built on them."""
+
+from typing import TYPE_CHECKING
+
+from currl.registry import Registry
+
+if TYPE_CHECKING:
+    from currl.methods.method import Method
+
+#: The teachers that need more than `ask` and `tell`, by the teacher's name. All others use `Method` itself.
+METHODS: "Registry[type[Method]]" = Registry("method", "currl.methods", {})

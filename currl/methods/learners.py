@@ -1,0 +1,106 @@
+"""The learners that a run can name, and settings that suit a small environment."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gymnasium import spaces
+
+from currl.errors import CurrlError, unknown
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.vec_env import VecEnv
+
+DEFAULT_LEARNER = "currl-ppo"
+_NORMALIZE = ("none", "rewards", "all")
+
+
+@dataclass(frozen=True)
+class Learner:
+    path: str  # "module:Class"
+    defaults: dict[str, Any]
+    hindsight: bool = False
+
+
+# Scaled rewards make one learning rate suit many environments, and an exported model does not depend on them.
+_ON_POLICY = {"n_envs": 16, "normalize": "rewards"}
+_PPO = _ON_POLICY | {
+    "n_steps": 64,
+    "batch_size": 256,
+    "n_epochs": 8,
+    "learning_rate": 1e-3,
+    "ent_coef": 0.005,
+}
+_OFF_POLICY = {"n_envs": 4, "normalize": "none", "buffer_size": 200_000, "learning_starts": 1000}
+_DQN = _OFF_POLICY | {
+    "learning_rate": 1e-3,
+    "batch_size": 128,
+    "train_freq": 1,
+    "target_update_interval": 1000,
+}
+
+LEARNERS = {
+    DEFAULT_LEARNER: Learner("currl.agents:PPO", _PPO),
+    "ppo": Learner("stable_baselines3:PPO", _PPO),
+    "a2c": Learner("stable_baselines3:A2C", _ON_POLICY),
+    "recurrent-ppo": Learner("sb3_contrib:RecurrentPPO", _PPO | {"n_epochs": 4}),
+    "dqn": Learner("stable_baselines3:DQN", _DQN),
+    "sac": Learner("stable_baselines3:SAC", _OFF_POLICY),
+    "sac-her": Learner("stable_baselines3:SAC", _OFF_POLICY | {"learning_starts": 5000}, hindsight=True),
+    "td3": Learner("stable_baselines3:TD3", _OFF_POLICY),
+    "ddpg": Learner("stable_baselines3:DDPG", _OFF_POLICY),
+}
+
+
+def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) -> BaseAlgorithm:
+    """Build a learner on `env`, with the policy that its observations call for."""
+    from stable_baselines3 import HerReplayBuffer
+
+    learner_class = _learner_class(name)
+    known = {*inspect.signature(learner_class).parameters, "n_envs", "normalize", "shared_layers"}
+    for option in settings.keys() - (known := known - {"env", "seed", "tensorboard_log"}):
+        raise unknown(f"{name} option", option, known)
+    options = {key: value for key, value in settings.items() if key != "n_envs"}
+    env = _normalized(env, options.pop("normalize"), options.get("gamma", 0.99))
+    if layers := options.pop("shared_layers", None):
+        from currl.agents import SharedMlp
+
+        shared = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": layers}}
+        options["policy_kwargs"] = {**shared, "net_arch": [], **options.get("policy_kwargs", {})}
+    if LEARNERS[name].hindsight:
+        if "achieved_goal" not in getattr(env.observation_space, "spaces", ()):
+            raise CurrlError(f"{name} needs observations with 'achieved_goal' and 'desired_goal'. Use sac.")
+        options["replay_buffer_class"] = HerReplayBuffer
+    policy = _policy_name(env.observation_space, recurrent="MlpLstmPolicy" in learner_class.policy_aliases)
+    try:
+        return learner_class(**{"policy": policy, "device": "cpu", **options}, env=env, seed=seed)
+    except (AssertionError, NotImplementedError, TypeError, ValueError) as error:  # SB3 checks by assertion
+        raise CurrlError(f"{name} cannot be built: {error}. Change its options, or the learner.") from error
+
+
+def _learner_class(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(LEARNERS[name].path)
+    except ModuleNotFoundError as error:
+        raise CurrlError(
+            f"{name} needs {error.name}. Install it with: pip install 'currl[contrib]'"
+        ) from None
+
+
+def _normalized(env: VecEnv, what: str, gamma: float) -> VecEnv:
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    if what not in _NORMALIZE:
+        raise unknown("normalize setting", what, _NORMALIZE)
+    return env if what == "none" else VecNormalize(env, norm_obs=what == "all", gamma=gamma)
+
+
+def _policy_name(space: spaces.Space, recurrent: bool) -> str:
+    from stable_baselines3.common.preprocessing import is_image_space
+
+    kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
+    return f"{kind}{'Lstm' if recurrent else ''}Policy"

@@ -1,0 +1,86 @@
+"""An SB3 model acting in environments other than its own."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import (
+    VecCheckNan,
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+    VecTransposeImage,
+)
+
+from currl.errors import CurrlError
+from currl.state import State
+
+
+class ModelPolicy:
+    """Samples the model's actions, showing it raw observations as its training wrappers would."""
+
+    def __init__(self, model: BaseAlgorithm, seed: int) -> None:
+        self.model = model
+        self.rng = np.random.default_rng(seed)
+        self.memory: Any = None
+        self._transforms = []
+        layer = model.get_env()
+        while isinstance(layer, VecEnvWrapper):
+            if isinstance(layer, VecNormalize):
+                self._transforms.insert(0, layer.normalize_obs)
+            elif isinstance(layer, VecTransposeImage):
+                self._transforms.insert(0, layer.transpose_observations)
+            elif not isinstance(layer, VecMonitor | VecCheckNan):
+                raise CurrlError(
+                    f"Tasks cannot be played on the side beneath {type(layer).__name__}. Use the Gymnasium "
+                    "wrapper that does the same inside the environment's factory, or use currl.agents.PPO."
+                )
+            layer = layer.venv
+
+    def prepared(self, observations: Any) -> Any:
+        for transform in self._transforms:
+            observations = transform(observations)
+        return observations
+
+    def __call__(self, observations: Any, starts: np.ndarray) -> np.ndarray:
+        observations = self.prepared(observations)
+        if hasattr(self.model, "sample_actions"):  # currl's PPO
+            return self.model.sample_actions(observations, self.rng)
+        # The policy's own predict: DQN's adds exploration, which is no part of what was learnt.
+        actions, self.memory = self.model.policy.predict(
+            observations, self.memory, starts, deterministic=False
+        )
+        return actions
+
+
+def global_random_state() -> State:
+    return {
+        "python": random.getstate(),
+        "numpy": np.random.get_state(),
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+    }
+
+
+def set_global_random_state(state: State) -> None:
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])
+    torch.set_rng_state(state["torch"])
+    torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+
+
+@contextlib.contextmanager
+def own_randomness(seed: int) -> Iterator[None]:
+    """Seed the global generators for a block, and put them back afterwards."""
+    saved = global_random_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    try:
+        yield
+    finally:
+        set_global_random_state(saved)
