@@ -49,5 +49,18 @@ def check_integer(name: str, value: Any, low: float = -math.inf, high: float = m
     return int(value)
 
 
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool if it is one. The text "false" would otherwise count as true."""
+    if value not in (True, False):
+        raise CurrlError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)
+
+
+def whole(value: Any) -> Any:
+    """A real number such as 1e6 as an int; anything else as it is."""
+    real = isinstance(value, Real) and not isinstance(value, Integral)
+    return int(value) if real and float(value).is_integer() else value
+
+
 def _bounds(low: float, high: float) -> str:
     return f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"

@@ -18,19 +18,45 @@ class Registry(Generic[T]):
         self._entries: dict[str, T | str] = dict(built_in)
 
     def register(self, name: str, entry: T | str) -> None:
-        if self._entries.setdefault(name, entry) != entry:
+        """A name can be taken again only by a new definition of the same thing: a file loaded twice."""
+        if not isinstance(name, str) or not name:
+            raise CurrlError(f"The {self.kind}'s name must be a string, not {name!r}.")
+        if not _same_definition(self._entries.get(name, entry), entry):
             raise CurrlError(f"The {self.kind} name {name!r} is taken. Register yours under another name.")
+        self._entries[name] = entry
 
     def names(self) -> list[str]:
         for entry_point in entry_points(group=self._group):
-            self._entries.setdefault(entry_point.name, entry_point.value)
+            self._entries.setdefault(entry_point.name, f"{entry_point.module}:{entry_point.attr or ''}")
         return list(self._entries)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._entries or name in self.names()
+        return isinstance(name, str) and (name in self._entries or name in self.names())
 
     def __getitem__(self, name: str) -> T:
         if name not in self:
             raise unknown(self.kind, name, self._entries)
         entry = self._entries[name]
-        return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+        if not isinstance(entry, str):
+            return entry
+        try:
+            return pkgutil.resolve_name(entry)
+        except (ImportError, AttributeError) as error:
+            raise CurrlError(
+                f"The {self.kind} {name!r} is registered as {entry!r}, which does not load: {error}. "
+                "Install what it needs, or correct the path."
+            ) from error
+
+
+def _same_definition(first: object, second: object) -> bool:
+    (first_module, first_name), (second_module, second_name) = _qualified(first), _qualified(second)
+    # A script has one name when it is run, and another when it is then loaded.
+    same_module = first_module == second_module or "__main__" in (first_module, second_module)
+    return first == second or (bool(first_name) and first_name == second_name and same_module)
+
+
+def _qualified(entry: object) -> tuple[str, str]:
+    if isinstance(entry, str):
+        module, _, name = entry.partition(":")
+        return module, name
+    return getattr(entry, "__module__", ""), getattr(entry, "__qualname__", "")

@@ -13,6 +13,7 @@ from currl.tasks import Choice, Region, RegionSpec, Tasks, TaskSpace
 from currl.tasks.batch import ID
 
 MAX_ASK_CODES = 500_000_000  # 4 GB of tasks in one call
+MAX_SCORE = 1e100  # sums and squares of larger scores overflow inside teachers
 
 
 class UnsupportedSpace(CurrlError):
@@ -90,7 +91,8 @@ class Teacher(Stateful, ABC):
     def tell(self, tasks: Tasks | Iterable[Mapping[str, Any]], scores: ArrayLike, **signals: Any) -> None:
         """Report one score a task; higher is better. Bad feedback is an error and changes nothing."""
         if not isinstance(tasks, Tasks):
-            tasks = self.space.tasks([tasks] if isinstance(tasks, Mapping) else tasks)
+            one = isinstance(tasks, Mapping) or not isinstance(tasks, Iterable)
+            tasks = self.space.tasks([tasks] if one else tasks)  # type: ignore[arg-type, list-item]
         elif tasks.space is not self.space and tasks.space != self.space:
             raise CurrlError(f"These tasks belong to {tasks.space}, but this teacher serves {self.space}.")
         scores = _numbers("score", scores, tasks)
@@ -111,7 +113,7 @@ class Teacher(Stateful, ABC):
                     f"{type(self).__name__} needs {name!r}: call tell(tasks, scores, {name}=...)."
                 )
             values = signals[name]
-            scalars = not hasattr(values, "__len__") or len(values) == 0 or np.ndim(values[0]) == 0
+            scalars = not hasattr(values, "__len__") or len(values) == 0 or _is_scalar(values[0])
             needed[name] = _numbers(name, values, tasks) if scalars else values
         return needed
 
@@ -135,6 +137,11 @@ class Teacher(Stateful, ABC):
         return f"{type(self).__name__}({', '.join(dimensions)})"
 
 
+def _is_scalar(value: Any) -> bool:
+    """Whether a signal's entry is meant as one number, and not as a trajectory of any layout."""
+    return not isinstance(value, Mapping | list | tuple) and getattr(value, "ndim", 0) == 0
+
+
 def _numbers(name: str, values: Any, tasks: Tasks) -> np.ndarray:
     """One finite float64 a task."""
     try:
@@ -148,12 +155,14 @@ def _numbers(name: str, values: Any, tasks: Tasks) -> np.ndarray:
                 f"Got {numbers.size} {name} values, of shape {numbers.shape}, for {n} tasks. Give one a task."
             )
         numbers = numbers.reshape(n)
-    finite = np.isfinite(numbers)
-    if np.count_nonzero(finite) != n:
-        row = int(finite.argmin())
+    if n == 1 and abs(numbers.item()) <= MAX_SCORE:  # a tenth of the cost of the arrays below
+        return numbers
+    usable = np.abs(numbers) <= MAX_SCORE
+    if np.count_nonzero(usable) != n:
+        row = int(usable.argmin())
         value = "NaN" if np.isnan(numbers[row]) else numbers[row]
         raise CurrlError(
-            f"The {name} of task {tasks[row]} is {value}. It must be finite: fix what computes it, or leave "
-            "that task out. The teacher is unchanged."
+            f"The {name} of task {tasks[row]} is {value}. It must be finite, within ±{MAX_SCORE:g}: fix "
+            "what computes it, or leave that task out. The teacher is unchanged."
         )
     return numbers

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from currl.errors import CurrlError, check_integer, check_number
+from currl.errors import CurrlError, check_flag, check_integer, check_number, whole
 
 MAX_INTEGER = 2**53  # float64 codes hold every integer up to here exactly
 
@@ -63,8 +63,7 @@ class Int(Dimension):
         return rng.integers(self.low, self.high + 1, (n, 1))
 
     def encode(self, value: Any) -> ArrayLike:
-        whole = int(value) if isinstance(value, float) and value.is_integer() else value
-        return check_integer("the value", whole, self.low, self.high)
+        return check_integer("the value", whole(value), self.low, self.high)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         return codes[:, 0].astype(np.int64)
@@ -85,7 +84,7 @@ class Float(Dimension):
     def __init__(self, low: float, high: float, log: bool = False) -> None:
         self.low = check_number("Float's low", low)
         self.high = check_number("Float's high", high)
-        self.log = log
+        self.log = check_flag("Float's log", log)
         if self.low > self.high:
             raise CurrlError(f"Float({low}, {high}) is reversed: low must be below high. Swap them.")
         if self.low == self.high:
@@ -126,7 +125,8 @@ class Choice(Dimension):
         if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
             # A set's order changes from process to process, and with it every seeded run.
             raise CurrlError(f"Choice takes a list of values, such as Choice(['a', 'b']), not {values!r}.")
-        self.values = list(values)
+        flat = isinstance(values, np.ndarray) and values.ndim == 1
+        self.values = values.tolist() if flat else list(values)  # type: ignore[attr-defined]
         self.size = len(self.values)
         if not self.values:
             raise CurrlError("Choice([]) is empty. Give it at least one value.")
@@ -137,14 +137,25 @@ class Choice(Dimension):
             return np.array(self.values)
         return np.fromiter(self.values, dtype=object, count=self.size)
 
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        """The first position of each number and string, so that a long list of them is not searched."""
+        pairs = reversed(list(enumerate(self.values)))
+        return {value: position for position, value in pairs if isinstance(value, str | int | float)}
+
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(self.size, size=(n, 1))
 
     def encode(self, value: Any) -> ArrayLike:
+        if isinstance(value, str | int | float) and value in self._positions:
+            return self._positions[value]
         for position, candidate in enumerate(self.values):
             if _same(candidate, value):
                 return position
         raise CurrlError(f"the value must be one of {self.values[:20]}, not {value!r}.")
+
+    def __contains__(self, value: Any) -> bool:
+        return any(_same(candidate, value) for candidate in self.values)
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         return self._column[codes[:, 0].astype(np.int64)]
@@ -228,6 +239,10 @@ class Array(Dimension):
         self.mutator = mutate
         if not (self.low <= self.high).all():
             raise CurrlError(f"Array's bounds are reversed: low {low} must not exceed high {high}.")
+        ends = np.append(self.low, self.high)
+        ends = ends[np.isfinite(ends)]
+        if self.dtype.kind in "iub" and (ends != np.clip(ends, *whole_limits(self.dtype)).round()).any():
+            raise CurrlError(f"Array's bounds, {low} and {high}, do not fit {self.dtype}. Change either.")
         if sample is None and not self.bounded:
             raise CurrlError("An Array needs finite low and high bounds, or its own sample(n, rng) function.")
 
@@ -244,9 +259,14 @@ class Array(Dimension):
         """The (n, width) codes of (n, *shape) values."""
         if np.shape(values) != (n, *self.shape):
             raise CurrlError(f"expected {n} arrays of shape {self.shape}, not shape {np.shape(values)}.")
-        codes = np.asarray(values, self.dtype).reshape(n, self.width).astype(np.float64)
+        given = np.asarray(values).reshape(n, self.width)
+        if given.dtype.kind not in "fiub" or not np.isfinite(given).all():
+            raise CurrlError("an array holds NaN, infinity or something that is not a number.")
+        codes = given.astype(self.dtype, copy=False).astype(np.float64)
         if not ((codes >= self.low) & (codes <= self.high)).all():
-            raise CurrlError(f"an array holds NaN or lies outside the bounds of {self!r}.")
+            raise CurrlError(f"an array lies outside the bounds of {self!r}.")
+        if self.dtype.kind != "f" and given.dtype != self.dtype and (codes != given).any():
+            raise CurrlError(f"an array holds a value that {self.dtype} cannot store.")
         if self.dtype.kind in "iu" and np.abs(codes).max(initial=0) >= MAX_INTEGER:
             raise CurrlError("an array holds a whole number of 2**53 or more, which a task cannot store.")
         return codes
@@ -279,6 +299,11 @@ class Array(Dimension):
 
     def __repr__(self) -> str:
         return f"Array({self.shape}, {self.low.min():g}, {self.high.max():g}, {self.dtype})"
+
+
+def whole_limits(dtype: np.dtype) -> tuple[int, int]:
+    """The lowest and highest value of an integer or boolean type."""
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from currl.errors import CurrlError
-from currl.tasks.dimensions import MAX_INTEGER, Array, Choice, Dimension, Float, Int
+from currl.tasks.dimensions import MAX_INTEGER, Array, Choice, Dimension, Float, Int, whole_limits
 
 
 def to_gymnasium(dimensions: dict[str, Dimension]) -> spaces.Dict:
@@ -28,8 +28,7 @@ def _space(dimension: Any) -> Space:
         return spaces.Box(dimension.low, dimension.high, (), np.float64)
     low, high = dimension.low.reshape(dimension.shape), dimension.high.reshape(dimension.shape)
     if dimension.dtype.kind != "f":  # whole numbers have no infinity
-        flag = dimension.dtype.kind == "b"
-        bottom, top = (0, 1) if flag else (np.iinfo(dimension.dtype).min, np.iinfo(dimension.dtype).max)
+        bottom, top = whole_limits(dimension.dtype)
         low, high = np.maximum(low, bottom), np.minimum(high, min(top, MAX_INTEGER))
     return spaces.Box(low.astype(dimension.dtype), high.astype(dimension.dtype), dtype=dimension.dtype)
 

@@ -17,7 +17,8 @@ class Region:
     """The tasks that match a dict of pins, or any dict of a list. `None` is the whole space.
 
     A pin is a value, a `Choice` of values, or on an `Int` or `Float` dimension a range: `Int(5, 10)`,
-    `Float(0.1, 0.2)` or a `(low, high)` pair. Dimensions without a pin are free.
+    `Float(0.1, 0.2)` or a `(low, high)` pair. On a `Choice` dimension, a list that is not itself one of the
+    values names several of them. Dimensions without a pin are free.
     """
 
     def __init__(self, space: TaskSpace, spec: RegionSpec = None) -> None:
@@ -39,11 +40,16 @@ class Region:
             ends = (pin.low, pin.high) if isinstance(pin, Int | Float) else pin
             if isinstance(ends, list | tuple):
                 if len(ends) != 2:
-                    raise CurrlError(f"A range of {name!r} is a (low, high) pair, not {pin!r}.")
+                    raise CurrlError(
+                        f"A range of {name!r} is a (low, high) pair, not {pin!r}. For separate values, give "
+                        "a Choice, or a list of dicts."
+                    )
                 low, high = (dimension.plain(self.space.encode(name, end)) for end in ends)
                 if low != high:
                     return Float(low, high, dimension.log) if isinstance(dimension, Float) else Int(low, high)
                 pin = low
+        if isinstance(dimension, Choice) and isinstance(pin, list | tuple) and pin not in dimension:
+            pin = Choice(pin)  # as a config file says it
         values = pin.values if isinstance(pin, Choice) else [pin]
         return np.array([self.space.encode(name, value) for value in values], float).reshape(len(values), -1)
 

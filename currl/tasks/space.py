@@ -51,6 +51,8 @@ class TaskSpace:
     def encode(self, name: str, value: Any) -> ArrayLike:
         """The codes of one dimension's value."""
         dimension = self[name]
+        if isinstance(value, np.ndarray) and value.ndim == 0 and not isinstance(dimension, Array):
+            value = value.item()  # as a scalar Box of Gymnasium's draws it
         try:
             return dimension.encode(value)
         except CurrlError as error:

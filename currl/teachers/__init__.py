@@ -45,7 +45,14 @@ def register_teacher(name: str, teacher: type[Teacher] | str) -> None:
 
 def teacher_names(space: TaskSpace | None = None) -> list[str]:
     """The registered teachers, or those of them that can serve `space`."""
-    return [name for name in TEACHERS.names() if space is None or not TEACHERS[name].cannot_serve(space)]
+    return [name for name in TEACHERS.names() if space is None or _serves(name, space)]
+
+
+def _serves(name: str, space: TaskSpace) -> bool:
+    try:
+        return not TEACHERS[name].cannot_serve(space)
+    except CurrlError:  # another package's teacher that does not load
+        return False
 
 
 def make_teacher(name: str, space: TaskSpace, seed: int | None = None, **options: Any) -> Teacher:
@@ -60,7 +67,7 @@ def make_teacher(name: str, space: TaskSpace, seed: int | None = None, **options
 
 def __getattr__(name: str) -> type[Teacher]:
     """The classes by name, such as `currl.teachers.Staged`, imported on first use."""
-    for registered in TEACHERS.names():
-        if registered.replace("-", "") == name.lower() and name[0].isupper():
+    for registered in TEACHERS.names() if name[:1].isupper() else ():
+        if registered.replace("-", "") == name.lower():
             return TEACHERS[registered]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

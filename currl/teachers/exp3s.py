@@ -16,7 +16,7 @@ import math
 import numpy as np
 from numba import njit
 
-from currl.errors import check_number
+from currl.errors import check_flag, check_number
 from currl.tasks import RegionSpec, TaskSpace
 from currl.teachers import progress
 from currl.teachers.bandit import Bandit
@@ -48,7 +48,7 @@ class Exp3S(Bandit):
         super().__init__(space, seed, target, epsilon, target_share, record_width=progress.REST + 1)
         self.learning_rate = check_number("learning_rate", learning_rate, 0)
         self.smoothing = check_number("smoothing", smoothing, 1e-9, 1)
-        self.absolute = bool(absolute)
+        self.absolute = check_flag("absolute", absolute)
         self.percentiles = (0.0, 0.0)
         self._chances = np.zeros((CHANCES_KEPT, 2), np.float32)  # a ring, by id; float32 holds every arm
         self._recent = np.zeros(RECENT_REWARDS)  # a ring

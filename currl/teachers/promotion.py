@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from currl.errors import CurrlError, check_integer, check_number
+from currl.errors import CurrlError, check_integer, check_number, whole
 from currl.state import State
 from currl.tasks import Region, RegionSpec, Tasks, TaskSpace
 from currl.tasks.batch import ID, NO_ID
 from currl.teacher import Teacher
+from currl.teachers.in_order import InOrder
 from currl.teachers.share import Share
 from currl.teachers.stock import Stock
 
 logger = logging.getLogger(__name__)
 
 PATIENCE_WINDOWS = 3  # of the default rule, on scores that are not success rates
+SCORES_A_GAP = 20  # an episode under way is waited for until it is under 5% of the results behind it
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Rule:
     def __post_init__(self) -> None:
         check_integer("window_episodes", self.window_episodes, 1, 1_000_000)
         for name in ("promote_steps", "patience_episodes"):
-            if getattr(self, name) is not None:
-                check_integer(name, getattr(self, name), 1)
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, check_integer(name, whole(value), 1))
         promote = (
             math.inf if self.promote_score is None else check_number("promote_score", self.promote_score)
         )
@@ -52,7 +54,7 @@ class Stages(Teacher):
     """Hands out the current stage, and a share of *side* tasks, such as rehearsals, that never count.
 
     A score counts if its task was handed out for this stage since the last change, or was never handed out
-    and lies in this stage. One `tell` moves at most one stage.
+    and lies in this stage. Scores are judged in hand-out order, and one `tell` moves at most one stage.
     """
 
     state_fields = (
@@ -65,6 +67,7 @@ class Stages(Teacher):
         "_rates",
         "_side",
         "_stock",
+        "_order",
     )
 
     #: The mean that promotes when no rule is given and every score so far lies between 0 and 1.
@@ -75,6 +78,7 @@ class Stages(Teacher):
         super().__init__(space, seed=seed, target=target)
         self._side = Share(side_share, self.rng)
         self._stock = Stock(space, block=1024)
+        self._order = InOrder()
         self._rates = True  # whether the scores look like success rates
         self._stage = 0
 
@@ -95,7 +99,7 @@ class Stages(Teacher):
 
     @stage.setter
     def stage(self, stage: int) -> None:
-        self._move(check_integer("stage", stage, 0, self.n_stages - 1), "set by hand")
+        self._move(check_integer("stage", stage, 0, self.n_stages - 1), "set by hand", self.told)
 
     def _enter(self, stage: int) -> None:
         self._stage = stage
@@ -106,12 +110,13 @@ class Stages(Teacher):
         self._best: float | None = None  # the highest mean of a full window
         self._stalled = 0  # episodes since then
         self._stock.clear()
+        self._order.restart(self.issued)
 
-    def _move(self, stage: int, reason: str) -> None:
+    def _move(self, stage: int, reason: str, told: int) -> None:
         previous = self._stage
         self._enter(stage)
         message = "Stage %d -> %d (%s) after %d episodes: %s"
-        logger.info(message, previous, stage, self._region, self.told, reason)
+        logger.info(message, previous, stage, self._region, told, reason)
 
     def propose(self, n: int) -> Tasks:
         return self._stock.take(n, self._draw)
@@ -130,40 +135,48 @@ class Stages(Teacher):
         if lengths is not None and min(lengths.tolist()) < 0:
             raise CurrlError(f"An episode's length cannot be {lengths.min():g}. Give its number of steps.")
         if len(scores) == 1 and (task_id := int(tasks.table[0, ID])) != NO_ID:  # ten times faster than arrays
-            if task_id < self._first_id or (self._has_side_tasks() and self._side.includes(task_id)):
+            if task_id < self._first_id:
                 return
+            counts = not (self._has_side_tasks() and self._side.includes(task_id))
+            ids, told = [task_id], [scores.item() if counts else None]
+            steps = lengths.item() if counts and lengths is not None else 0
         else:
-            counted = self._counted(tasks)
-            scores, lengths = scores[counted], None if lengths is None else lengths[counted]
-        if len(scores):
-            self._steps += 0 if lengths is None else sum(lengths.tolist())
-            self._judge(scores.tolist())
+            counted, current = self._counted(tasks)
+            ids, told = tasks.ids[current].tolist(), scores[current].tolist()
+            for row in np.flatnonzero(~counted[current]).tolist():
+                told[row] = None
+            steps = 0 if lengths is None else float(lengths[counted].sum())
+        self._steps += steps
+        due = self._order.add(ids, told, self.issued, min(SCORES_A_GAP, self._rule.window_episodes))
+        mean, demote = self._mean_after(due) if due else None, self._rule.demote_score
+        told_by_now = self.told + len(scores)
+        if mean is not None and demote is not None and mean < demote and self._stage:
+            self._move(self._stage - 1, f"mean score {mean:.4g} is below {demote:g}", told_by_now)
+        elif self._stage < self.n_stages - 1 and (reason := self._promotion(mean)):
+            self._move(self._stage + 1, reason, told_by_now)
 
-    def _counted(self, tasks: Tasks) -> np.ndarray:
+    def _counted(self, tasks: Tasks) -> tuple[np.ndarray, np.ndarray]:
+        """Two masks: the tasks that count, and those together with this stage's side tasks."""
         ids = tasks.ids
-        counted = ids >= self._first_id
-        if self._has_side_tasks():
-            counted &= ~self._side.includes(ids)
+        current = ids >= self._first_id
+        counted = current & ~self._side.includes(ids) if self._has_side_tasks() else current
         if ids.min() == NO_ID:
-            counted |= (ids == NO_ID) & self._region.contains(tasks)
-        return counted
+            counted = counted | ((ids == NO_ID) & self._region.contains(tasks))
+        return counted, current | counted
 
-    def _judge(self, scores: list[float]) -> None:
-        rule = self._rule
+    def _mean_after(self, scores: list[float]) -> float | None:
+        """Add `scores` to the window, and return its mean if it is full."""
         self._recent.extend(scores)
         if self._rates and not 0 <= min(scores) <= max(scores) <= 1:
             self._rates = False
-        mean = None
-        if len(self._recent) == rule.window_episodes:
-            judged = max(scores, self._recent, key=len)  # a batch longer than the window counts in full
-            mean = sum(judged) / len(judged)
-            self._stalled += len(scores)
-            if self._best is None or mean > self._best:
-                self._best, self._stalled = mean, 0
-        if mean is not None and rule.demote_score is not None and mean < rule.demote_score and self._stage:
-            self._move(self._stage - 1, f"mean score {mean:.4g} is below {rule.demote_score:g}")
-        elif self._stage < self.n_stages - 1 and (reason := self._promotion(mean)):
-            self._move(self._stage + 1, reason)
+        if len(self._recent) < self._rule.window_episodes:
+            return None
+        judged = max(scores, self._recent, key=len)  # a batch longer than the window counts in full
+        mean = sum(judged) / len(judged)
+        self._stalled += len(scores)
+        if self._best is None or mean > self._best:
+            self._best, self._stalled = mean, 0
+        return mean
 
     def _thresholds(self) -> tuple[float | None, int | None]:
         """The mean score and the episodes without improvement that promote."""
@@ -198,7 +211,9 @@ class Stages(Teacher):
             unmet.append(f"{rule.promote_steps:,} steps (now {self._steps:,.0f})")
         if patience is not None:
             unmet.append(f"{patience:,} episodes without improvement (now {self._stalled:,})")
-        return f"stage {self._stage} needs {' or '.join(unmet)}"
+        held = len(self._order.held)
+        waiting = f"; {held:,} results wait for earlier episodes" if held else ""
+        return f"stage {self._stage} needs {' or '.join(unmet)}{waiting}"
 
     def load_state_dict(self, state: State) -> None:
         stage = state.get("_stage", 0)

@@ -7,7 +7,8 @@ Departures, most so that the defaults serve scores of any scale:
 - A score that has stayed exactly the same for the length of the teacher's memory has no progress at all.
 - Window's slope is per score of that task. Per unit of global time, the noise of the task played most
   would outrank the progress of all others. When every task is scored at every step, the two are the same.
-- Naive's smoothing is 0.5, not 0.1, with which it would remember a hundred scores of a task.
+- Naive's smoothing is 0.5, not 0.1, with which it would remember a hundred scores of a task. It
+  chooses by Boltzmann: its estimates change so rarely that a greedy choice stays on one task's noise.
 - Boltzmann's temperature follows the largest progress, unless one is given.
 """
 
@@ -16,7 +17,7 @@ from abc import abstractmethod
 import numpy as np
 from numba import njit
 
-from currl.errors import CurrlError, check_integer, check_number, unknown
+from currl.errors import CurrlError, check_flag, check_integer, check_number, unknown
 from currl.tasks import RegionSpec, TaskSpace
 from currl.teachers import progress, weighted
 from currl.teachers.bandit import Bandit
@@ -52,7 +53,7 @@ class Tscl(Bandit):
                 raise CurrlError("An epsilon-greedy choice has no temperature. Use choice='boltzmann'.")
             temperature = check_number("temperature", temperature, 0)
         super().__init__(space, seed, target, epsilon, target_share, REST + own_columns, temperature or 0.0)
-        self.absolute = bool(absolute)
+        self.absolute = check_flag("absolute", absolute)
         self._adapts_temperature = choice == "boltzmann" and temperature is None
         self._estimated = 0  # arms that have an estimate
         self._next_cooling = 0  # in scores told
@@ -134,6 +135,7 @@ class TsclNaive(Tscl):
     ) -> None:
         self.window = check_integer("window", window, 2, 1_000_000)
         self.smoothing = check_number("smoothing", smoothing, 1e-9, 1)
+        choice = "boltzmann" if choice is None else choice
         super().__init__(space, seed, target, epsilon, target_share, absolute, 1, choice, temperature)
         self._held = np.empty(0, np.int64)
         self._holds_left = 0

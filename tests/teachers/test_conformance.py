@@ -22,7 +22,7 @@ def test_every_registered_teacher_conforms(name):
         ("combined", {"window_episodes": 4, "patience_episodes": 9}),
         ("tscl-window", {"choice": "boltzmann"}),
         ("tscl-online", {"temperature": 0.0004}),
-        ("tscl-naive", {}),
+        ("tscl-naive", {"choice": "epsilon-greedy"}),
         ("exp3s", {}),
     ],
 )
