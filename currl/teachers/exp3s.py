@@ -18,14 +18,15 @@ from numba import njit
 
 from currl.errors import check_flag, check_number
 from currl.tasks import RegionSpec, TaskSpace
-from currl.teachers import progress
+from currl.teachers import progress, weighted
 from currl.teachers.bandit import Bandit
-from currl.teachers.grid import COUNT, LAST_ID
+from currl.teachers.grid import COUNT, LAST_ID, MEAN
 
 RECENT_REWARDS = 256
 CHANCES_KEPT = 2**16  # feedback later than this many tasks counts as unchosen
 LARGEST_STEP = 4.0  # in log-weight, so that one lucky score of a rare arm cannot take all the weight
 _ARM, _CHANCE = range(2)
+_REWARD = MEAN  # the summary's row of scores is reused, which spares a return from compiled code
 
 
 class Exp3S(Bandit):
@@ -63,27 +64,27 @@ class Exp3S(Bandit):
         return (1 - self.epsilon) * weights[: self.grid.size] / weights[-1] + self.epsilon / self.grid.size
 
     def _choose_arms(self, n: int) -> np.ndarray:
-        arms = self.sampler.draw(n, self.epsilon)
-        _note_chances(self._chances, self.issued, arms, self.sampler.weights, self.grid.size, self.epsilon)
-        return arms
+        tree = self.sampler
+        return _draw(
+            tree.weights, tree.levels, tree.stream, tree.size, n, self.epsilon, self._chances, self.issued
+        )
 
     def _learn(self, arms: np.ndarray, summary: np.ndarray, scores: np.ndarray) -> None:
-        size = self.grid.size
-        rewards, _ = progress.smoothed_change(self.records, arms, summary, self.smoothing, self.absolute)
-        self._rewarded = _remember(self._recent, self._rewarded, rewards)
+        size, tree = self.grid.size, self.sampler
+        self._rewarded = _remember_progress(
+            self.records, arms, summary, self.smoothing, self.absolute, self._recent, self._rewarded
+        )
         if self._rewarded >= self._next_ranking:
             self._next_ranking = self._rewarded + min(self._rewarded // 4, 32)
             ranked = np.sort(self._recent[: self._rewarded])
             self.percentiles = (float(ranked[len(ranked) // 5]), float(ranked[len(ranked) * 4 // 5]))
         rate = self.learning_rate / max(1.0, len(scores) / size)
         low, high = self.percentiles
-        _reweigh(self.sampler.weights, self._chances, self.issued, arms, summary, rewards, low, high, rate)
-        self.sampler.assign(arms, rewards)
+        _reweigh(tree.weights, tree.levels, self._chances, self.issued, arms, summary, low, high, rate)
         told = self.told + len(scores)
         if told - self._shared_at >= max(size, 16):
             kept = (self._shared_at + size) / (told + size)  # the product of 1 − 1/t, with t starting at N
-            weights = self.sampler.weights
-            self.sampler.assign_all(weights[:size] * (kept * size / weights[-1]) + (1 - kept))
+            _share(tree.weights, tree.levels, size, kept)
             self._shared_at = told
 
     def metrics(self) -> dict[str, float]:
@@ -100,18 +101,39 @@ def scaled_reward(reward: float, low: float, high: float) -> float:
 
 
 @njit(cache=True, error_model="numpy")
-def _note_chances(
-    chances: np.ndarray, first_id: int, arms: np.ndarray, weights: np.ndarray, size: int, epsilon: float
-) -> None:
-    """Keep each arm's chance, as a multiple of the uniform one."""
+def _draw(
+    weights: np.ndarray,
+    levels: np.ndarray,
+    stream: np.ndarray,
+    size: int,
+    n: int,
+    epsilon: float,
+    chances: np.ndarray,
+    first_id: int,
+) -> np.ndarray:
+    """n arms. Each one's chance is kept, as a multiple of the uniform one."""
+    arms = weighted.draw(weights, weights[:0], levels, 0.0, stream, size, n, epsilon)
     scale = (1 - epsilon) * size / weights[-1]
     for row, arm in enumerate(arms):
         slot = (first_id + row) % CHANCES_KEPT
         chances[slot, _ARM], chances[slot, _CHANCE] = arm, scale * weights[arm] + epsilon
+    return arms
 
 
 @njit(cache=True, error_model="numpy")
-def _remember(recent: np.ndarray, rewarded: int, rewards: np.ndarray) -> int:
+def _remember_progress(
+    records: np.ndarray,
+    arms: np.ndarray,
+    summary: np.ndarray,
+    smoothing: float,
+    absolute: bool,
+    recent: np.ndarray,
+    rewarded: int,
+) -> int:
+    """Put each arm's reward in the summary and in the ring `recent`. Returns the ring's new count."""
+    rewards, _ = progress.smoothed_change(records, arms, summary, smoothing, absolute)
+    for at, reward in enumerate(rewards):
+        summary[_REWARD, at] = reward
     for at in range(0, len(rewards), 1 + (len(rewards) - 1) // RECENT_REWARDS):  # all over a large batch
         recent[rewarded % RECENT_REWARDS] = rewards[at]
         rewarded += 1
@@ -121,21 +143,29 @@ def _remember(recent: np.ndarray, rewarded: int, rewards: np.ndarray) -> int:
 @njit(cache=True, error_model="numpy")
 def _reweigh(
     weights: np.ndarray,
+    levels: np.ndarray,
     chances: np.ndarray,
     issued: int,
     arms: np.ndarray,
     summary: np.ndarray,
-    rewards: np.ndarray,
     low: float,
     high: float,
     rate: float,
 ) -> None:
-    """Replace each of `rewards` by its arm's new weight."""
+    updated = np.empty(len(arms))
     for at, arm in enumerate(arms):
         task_id = int(summary[LAST_ID, at])
         slot = task_id % CHANCES_KEPT
         chosen = max(issued - CHANCES_KEPT, 0) <= task_id < issued and chances[slot, _ARM] == arm
         chance = chances[slot, _CHANCE] if chosen and chances[slot, _CHANCE] > 0 else 1.0
-        step = rate * scaled_reward(rewards[at], low, high) * summary[COUNT, at] / chance
+        step = rate * scaled_reward(summary[_REWARD, at], low, high) * summary[COUNT, at] / chance
         weight = weights[arm] * math.exp(min(max(step, -LARGEST_STEP), LARGEST_STEP))
-        rewards[at] = min(max(weight, 1e-100), 1e100)
+        updated[at] = min(max(weight, 1e-100), 1e100)
+    weighted.assign(weights, weights[:0], levels, 0.0, arms, updated)
+
+
+@njit(cache=True, error_model="numpy")
+def _share(weights: np.ndarray, levels: np.ndarray, size: int, kept: float) -> None:
+    """Spread all but `kept` of the weight evenly, and bring the mean weight back to 1."""
+    shared = weights[:size] * (kept * size / weights[-1]) + (1 - kept)
+    weighted.assign(weights, weights[:0], levels, 0.0, np.arange(size), shared)

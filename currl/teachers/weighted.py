@@ -69,17 +69,22 @@ def assign(
     values: np.ndarray,
 ) -> None:
     spill = _ONE_RANK_DOWN if temperature else 0.0
-    nodes, count = np.empty(len(arms), np.int64), len(arms)
-    for row in range(count):
-        arm = nodes[row] = arms[row]
+    nodes, count = np.empty(len(arms), np.int64), 0
+    for row in range(len(arms)):
+        arm, rank, weight = arms[row], values[row], 1.0
         if not len(ranks):
-            weights[arm] = values[row]
-        elif not temperature:
-            ranks[arm], weights[arm] = values[row], 1.0
-        else:
+            weight = values[row]
+        elif temperature:
             exponent = min(max(values[row] / temperature, -1e15), 1e15)
-            ranks[arm] = np.floor(exponent / _RANK_NATS)
-            weights[arm] = math.exp(exponent - ranks[arm] * _RANK_NATS)
+            rank = np.floor(exponent / _RANK_NATS)
+            weight = math.exp(exponent - rank * _RANK_NATS)
+        moved = weights[arm] != weight
+        weights[arm] = weight
+        if len(ranks):
+            moved |= ranks[arm] != rank
+            ranks[arm] = rank
+        nodes[count] = arm
+        count += moved  # an arm that keeps its value needs no walk up the tree
     for level in range(len(levels) - 1):
         changed, previous = 0, -1
         for row in range(count):
