@@ -83,7 +83,7 @@ class BaseProblem(ABC):
         raise CurrlError(f"This problem brings its own learner, so it cannot use {learner!r}.")
 
     def learner_settings(self) -> dict[str, Any]:
-        """`learner_options` over the learner's defaults. A run stores them, so later defaults leave it alone."""
+        """`learner_options` over the learner's defaults."""
         return dict(self.learner_options)
 
     def teacher_settings(self, name: str) -> dict[str, Any]:

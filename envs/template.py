@@ -13,7 +13,7 @@ import currl
 
 # 1. Your environment, as it already is. It need not know about currl.
 class Corridor(gymnasium.Env):
-    """Walk to the far end. At each cell a sign shows which of three ways leads on; the others end the walk."""
+    """Walk to the far end. A sign in each cell shows which of three ways leads on; the others are traps."""
 
     observation_space = gymnasium.spaces.Box(0, 1, (3,), np.float32)
     action_space = gymnasium.spaces.Discrete(3)
@@ -41,7 +41,7 @@ class Corridor(gymnasium.Env):
 problem = currl.Problem(
     Corridor,  # a Gymnasium id, a class, or a function that makes the environment
     space=currl.TaskSpace(length=currl.Int(1, 20)),  # the knobs: Int, Float, Choice, Array or Index
-    apply="attributes",  # how a task gets in: "options", "attributes", "kwargs", "seed" or function(env, task)
+    apply="attributes",  # how a task gets in: "options", "attributes", "kwargs", "seed" or f(env, task)
     # All that follows is optional.
     target={"length": 20},  # the tasks that matter; by default all of them
     score="is_success",  # an info key, "return", or a function of an episode's last info

@@ -53,6 +53,12 @@ class RunConfig(BaseModel):
             }
         )
 
+    def is_finished(self, result: dict[str, Any] | None) -> bool:
+        """Whether a run with this result.json has nothing left to do."""
+        if result is None:
+            return False
+        return result["steps"] >= self.steps or (self.until is not None and result["solved_at"] is not None)
+
 
 def parse_config(values: dict[str, Any]) -> RunConfig:
     for name, value in values.items():

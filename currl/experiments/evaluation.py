@@ -53,6 +53,17 @@ class Evaluator(Stateful):
             self._evaluate_fully(seconds)
             self._note(seconds, self.full_scores)
 
+    def worst_tenth_score(self) -> float:
+        """The worst tasks of the full evaluation, played again so that bad luck does not count."""
+        _, first_rows, task_of_row = np.unique(self.tasks.codes, True, True, axis=0)
+        if len(first_rows) == 1:
+            return float(self.full_scores.mean())
+        means = np.bincount(task_of_row.ravel(), self.full_scores) / np.bincount(task_of_row.ravel())
+        # Ties go to the task drawn first, which favours no region of the space.
+        worst = first_rows[np.lexsort((first_rows, means))[: math.ceil(len(means) / 10)]]
+        rows = np.tile(worst, math.ceil(len(self.tasks) / 4 / len(worst)))
+        return float(self.training.evaluate(self.tasks[rows], _SCREENING_SEED + 2**20)[0].mean())
+
     def _evaluate_fully(self, seconds: float) -> int:
         self.full_steps = self.training.steps
         self.full_scores, cost = self.training.evaluate(self.tasks, EVALUATION_SEED)

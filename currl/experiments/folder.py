@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import platform
 import re
+import shutil
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,7 @@ _DESCRIBED_PACKAGES = ("currl", "gymnasium", "numba", "numpy", "stable-baselines
 def check_unused(out: str | Path | None) -> None:
     if out is None or not (path := Path(out)).exists():
         return
-    if not path.is_dir() or any(each.name != LOCK_NAME for each in path.iterdir()):
+    if not path.is_dir() or not _is_empty(path):
         resumable = (path / CONFIG).exists() or (path / COMPARISON).exists()
         fix = f", or continue it with `currl resume {path}`" if resumable else ""
         raise CurrlError(f"{path} already exists, and is never overwritten. Choose another --out{fix}.")
@@ -52,9 +55,15 @@ def claim(out: str | Path | None, name: str) -> tuple[Path, FolderLock]:
 
 
 def remove_if_unused(folder: Path) -> None:
-    if all(each.name == LOCK_NAME for each in folder.iterdir()):
-        (folder / LOCK_NAME).unlink(missing_ok=True)
-        folder.rmdir()
+    if _is_empty(folder):
+        shutil.rmtree(folder)
+
+
+def _is_empty(folder: Path) -> bool:
+    """Apart from what a process leaves that is killed as it claims the folder."""
+    return all(
+        each.name in (LOCK_NAME, f".{CONFIG}.partial", f".{COMPARISON}.partial") for each in folder.iterdir()
+    )
 
 
 def file_name(text: str) -> str:
@@ -64,9 +73,6 @@ def file_name(text: str) -> str:
 
 def write_description(path: Path, **contents: Any) -> None:
     """What a folder was started with, and the versions that it takes to repeat that."""
-    import platform
-    from importlib.metadata import version
-
     versions = {"python": platform.python_version()} | {name: version(name) for name in _DESCRIBED_PACKAGES}
     write_json(path, {"format": FORMAT_VERSION, **contents, "versions": versions})
 

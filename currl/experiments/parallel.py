@@ -20,13 +20,20 @@ from typing import IO, Any, TypeVar
 
 import cloudpickle
 
-from currl.errors import CurrlError, check_integer
+from currl.errors import CurrlError
 
 T = TypeVar("T")
+Listener = Callable[..., None]
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _WORKER = "import sys; sys.path[:] = sys.argv[1:]; from currl.experiments.parallel import serve; serve()"
-_listener: ContextVar[Callable[..., None]] = ContextVar("listener")
+
+
+def _ignore(*message: Any) -> None:
+    pass
+
+
+_listener: ContextVar[Listener] = ContextVar("listener", default=_ignore)
 
 
 def usable_cores() -> int:
@@ -51,48 +58,56 @@ def limited_threads(threads: int) -> Iterator[None]:
 
 
 def notify(*message: Any) -> None:
-    """From inside a job, call the `listener` of its `parallel_map`."""
-    _listener.get(lambda *_: None)(*message)
+    """From inside a job, call the `listener` that `Workers.map` was given."""
+    _listener.get()(*message)
 
 
-def parallel_map(
-    function: Callable[..., T],
-    jobs: Iterable[tuple[Any, ...]],
-    workers: int | None = None,
-    listener: Callable[..., None] = lambda *_: None,
-) -> list[T]:
-    """`function(*job)` for each job, in order. The first error interrupts the other jobs, and is raised."""
+def parallel_map(function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> list[T]:
+    """`function(*job)` for each job, in order, on all cores."""
     jobs = list(jobs)
-    workers = min(usable_cores() if workers is None else check_integer("workers", workers, 1), len(jobs))
-    if workers <= 1:
-        token = _listener.set(listener)
-        try:
-            return [function(*job) for job in jobs]
-        finally:
-            _listener.reset(token)
-    processes = [_Worker() for _ in range(workers)]
-    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-    for process in processes:
-        idle.put(process)
+    with Workers(min(usable_cores(), len(jobs))) as workers:
+        return workers.map(function, jobs)
 
-    def run(job: tuple[Any, ...]) -> T:
-        process = idle.get()
-        try:
-            return process.call(function, job, listener)
-        finally:
-            idle.put(process)
 
-    threads = ThreadPoolExecutor(workers)
-    try:
-        futures = [threads.submit(run, job) for job in jobs]
+class Workers:
+    """`count` processes, or for a count of one this process itself."""
+
+    def __init__(self, count: int) -> None:
+        self._processes = [_Worker() for _ in range(count if count > 1 else 0)]
+        self._threads = ThreadPoolExecutor(max(count, 1))
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        for process in self._processes:
+            self._idle.put(process)
+
+    def map(self, function: Callable[..., T], jobs: list[tuple], listener: Listener = _ignore) -> list[T]:
+        """The first error is raised at once; leaving the `with` block then interrupts the other jobs."""
+        if not self._processes:
+            token = _listener.set(listener)
+            try:
+                return [function(*job) for job in jobs]
+            finally:
+                _listener.reset(token)
+        futures = [self._threads.submit(self._call, function, job, listener) for job in jobs]
         for future in as_completed(futures):
             future.result()
         return [future.result() for future in futures]
-    finally:
-        for process in processes:
+
+    def _call(self, function: Callable[..., T], job: tuple, listener: Listener) -> T:
+        process = self._idle.get()
+        try:
+            return process.call(function, job, listener)
+        finally:
+            self._idle.put(process)
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in self._processes:
             process.interrupt()
-        threads.shutdown(cancel_futures=True)
-        for process in processes:
+        self._threads.shutdown()
+        for process in self._processes:
             process.wait()
 
 
@@ -102,7 +117,7 @@ class _Worker:
         pipe = subprocess.PIPE
         self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | _ONE_THREAD)
 
-    def call(self, function: Callable[..., T], job: tuple[Any, ...], listener: Callable[..., None]) -> T:
+    def call(self, function: Callable[..., T], job: tuple, listener: Listener) -> T:
         try:
             _send(self._process.stdin, cloudpickle.dumps((function, job)))
             while (reply := pickle.load(self._process.stdout))[0] == "message":

@@ -69,7 +69,7 @@ def base_problem(config: RunConfig) -> BaseProblem:
         return Problem(name, space=_space(config.space))
     if name not in gymnasium.registry:
         raise CurrlError(
-            f"{unknown('environment', name, PROBLEMS.names())} Or give a .py or .toml file that describes yours."
+            f"{unknown('environment', name, PROBLEMS.names())} Or give your own .py or .toml file."
         )
     with gymnasium.make(name, **config.env_kwargs or {}) as env:
         simulator: Any = env.unwrapped

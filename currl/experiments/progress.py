@@ -15,7 +15,8 @@ class Status:
     total_steps: int
     score: float  # the latest on the target
     note: str  # what the teacher is waiting for, or why the run is stuck
-    finished: bool
+    saved: bool = False  # whether the run's folder has just been brought up to date
+    finished: bool = False
 
 
 @contextlib.contextmanager

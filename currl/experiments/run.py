@@ -5,6 +5,7 @@ import errno
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,7 @@ class Run:
                 f"Cannot write to {self.folder}: {error.strerror}. The last checkpoint is whole: free some "
                 f"space, then run `currl resume {self.folder}`."
             ) from None
-        show(self._status(finished=True))
+        show(replace(self._status(), saved=True, finished=True))
         return result
 
     @property
@@ -111,9 +112,9 @@ class Run:
             if self._picture_timer.is_due():
                 self._draw(final=False)
 
-    def _status(self, finished: bool = False) -> Status:
-        score, note = self.evaluator.curve[-1, 2], self.training.log.status()
-        return Status(self.training.steps, self.total_steps, float(score), note, finished)
+    def _status(self) -> Status:
+        score = float(self.evaluator.curve[-1, 2])
+        return Status(self.training.steps, self.total_steps, score, self.training.log.status())
 
     def _log(self) -> None:
         steps, seconds = self.training.steps, self._seconds
@@ -159,6 +160,7 @@ class Run:
         }
         self._checkpoints.save(self.training.steps, state)
         self._write_record()
+        self._show(replace(self._status(), saved=True))
 
     def _write_record(self) -> None:
         """All that a report needs, in a small file of its own."""
@@ -179,6 +181,7 @@ class Run:
         return {
             "steps": steps,
             "score": float(evaluator.full_scores.mean()),
+            "worst_tenth_score": evaluator.worst_tenth_score(),
             "solved_at": evaluator.solved_at,
             "solved_seconds": evaluator.solved_seconds,
             "seconds": seconds,

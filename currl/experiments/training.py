@@ -1,6 +1,7 @@
 """`currl.train`, `currl.evaluate`, and resuming one run."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,11 @@ import numpy as np
 
 from currl.errors import CurrlError, check_integer
 from currl.experiments import folder as names
+from currl.experiments.arms import Sweep, make_arms
 from currl.experiments.config import RunConfig, parse_config
 from currl.experiments.evaluation import EVALUATION_SEED
 from currl.experiments.parallel import limited_threads
-from currl.experiments.problems import Env, base_problem, configured, load, resolved, short_name
+from currl.experiments.problems import Env, base_problem, configured, load, short_name
 from currl.experiments.progress import Status, progress_bars
 from currl.experiments.statistics import mean_interval
 from currl.locking import FolderLock
@@ -29,17 +31,31 @@ class RunResult:
     folder: Path
     steps: int
     score: float  # the mean over `episodes_evaluated` episodes of the target tasks
+    worst_tenth_score: float  # on the hardest tenth of those tasks
     solved_at: int | None  # in steps
     solved_seconds: float | None
     seconds: float
     episodes_evaluated: int
 
 
-def train(env: Env, *, out: str | Path | None = None, progress: bool = False, **settings: Any) -> RunResult:
-    """Train one learner with one teacher, in a new folder. `settings` are those of a TOML config."""
+def train(
+    env: Env,
+    *,
+    out: str | Path | None = None,
+    progress: bool = False,
+    assignments: Sweep | None = None,
+    **settings: Any,
+) -> RunResult:
+    """Train one learner with one teacher, in a new folder.
+
+    `settings` are those of a TOML config. `assignments` are as `compare`'s `sweep`, with one value a key.
+    """
     names.check_unused(out)
     config, problem = load(env, **settings)
-    config = resolved(problem, config)
+    arm, *others = make_arms(problem, config, [config.teacher or problem.teacher], assignments or {})
+    if others:
+        raise CurrlError("One run takes one value for each key. To sweep several, use `currl compare`.")
+    config = arm.config
     with progress_bars(progress) as show:
         return start_run(out, config, problem, lambda status: show(str(config.teacher), status))
 
@@ -64,14 +80,12 @@ def resume_run(
     stored_config(folder)  # before a lock file lands in a folder that is not a run's
     with FolderLock(folder):
         stored = stored_config(folder)
-        config = stored.updated(steps=steps)
-        assert config.steps is not None and stored.steps is not None
-        if config.steps < stored.steps:
-            raise CurrlError(f"--steps is the run's new total, so it must be at least {stored.steps:,}.")
-        if (folder / names.RESULT).exists():
-            result = RunResult(folder, **names.read_json(folder / names.RESULT))
-            if result.steps >= config.steps or (config.until is not None and result.solved_at is not None):
-                return result
+        config = lengthened(stored, steps)
+        if (folder / names.RESULT).exists() and config.is_finished(
+            result := names.read_json(folder / names.RESULT)
+        ):
+            print(f"{folder} is finished. To train it for longer, give --steps.", file=sys.stderr)
+            return RunResult(folder, **result)
         from currl.experiments.run import Run
 
         with started(problem or base_problem(config), config) as (problem, training):
@@ -82,12 +96,18 @@ def resume_run(
             return RunResult(folder, **run.execute(show))
 
 
+def lengthened(config: RunConfig, steps: int | None) -> RunConfig:
+    if steps is not None and steps < (config.steps or 0):
+        raise CurrlError(f"--steps is the run's new total, so it must be at least {config.steps:,}.")
+    return config.updated(steps=steps)
+
+
 def evaluate(
     folder: str | Path,
     *,
     tasks: RegionSpec = None,
     episodes: int | None = None,
-    seed: int = EVALUATION_SEED,
+    seed: int | None = None,
     problem: BaseProblem | None = None,
 ) -> dict[str, Any]:
     """Score a run's latest checkpoint on its target, or on `tasks`: dicts that pin some or all dimensions.
@@ -95,7 +115,7 @@ def evaluate(
     `episodes` is the number for each dict. Returns `score`, its 95% `interval`, and the same for each dict.
     """
     config = stored_config(Path(folder))
-    check_integer("seed", seed, 0, 2**31 - 1)
+    seed = EVALUATION_SEED if seed is None else check_integer("seed", seed, 0, 2**31 - 1)
     with started(problem or base_problem(config), config) as (problem, training):
         training.load_state_dict(Checkpoints(Path(folder, names.CHECKPOINTS)).load()[0]["training"])
         rng = np.random.default_rng(seed)

@@ -40,7 +40,7 @@ class AgentTraining(Training):
         self.problem = problem
         # SB3 gives environment i the seed + i, so runs with neighbouring seeds would share most episodes.
         teacher_seed, learner_seed = (np.random.SeedSequence(seed).generate_state(2) >> 2).tolist()
-        method_class = METHODS[problem.teacher] if problem.teacher in METHODS else Method
+        method_class = METHODS[problem.teacher] if problem.teacher in METHODS else Method  # noqa: SIM401
         self.method = method_class(problem, teacher_seed, **problem.teacher_options.get(problem.teacher, {}))
         self.teacher = self.method.teacher
         self.log = TeacherLog(self.teacher)

@@ -110,7 +110,7 @@ class Auto(Teacher):
 
 
 def score_range(scores: np.ndarray) -> tuple[float, float]:
-    """The scores that count as failed and as solved: the extremes, less outliers where that leaves a range."""
+    """The scores that count as failed and solved: the extremes, less outliers if that leaves a range."""
     ordered = np.sort(scores)
     outliers = len(ordered) // 100
     low, high = ordered[outliers], ordered[-1 - outliers]

@@ -43,7 +43,7 @@ class ScoreModel(Stateful):
             else:
                 self._numeric.append((column, dimension.features))
         n_numeric = self._inputs(space.sample(1, 0))[0].shape[1]
-        # Rows: the output's bias (one entry), the output's weights, hidden biases, numeric inputs, categories.
+        # Rows: output bias (one entry), output weights, hidden biases, numeric inputs, categories.
         self.weights = np.zeros((3 + n_numeric + n_categories, HIDDEN), np.float32)
         self.weights[2 : 3 + n_numeric] = rng.normal(0, 1 / np.sqrt(1 + n_numeric), (1 + n_numeric, HIDDEN))
         self.weights[3 + n_numeric :] = rng.normal(0, 0.5, (n_categories, HIDDEN))

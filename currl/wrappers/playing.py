@@ -76,8 +76,8 @@ class Playground:
                 steps_at_last_result = steps
             elif steps - steps_at_last_result > MAX_EPISODE_STEPS:
                 raise CurrlError(
-                    f"An episode has not ended after {MAX_EPISODE_STEPS:,} steps. Give the environment a time "
-                    "limit, such as env_kwargs={'max_episode_steps': 1000}."
+                    f"An episode has not ended after {MAX_EPISODE_STEPS:,} steps. Give the environment a "
+                    "time limit, such as env_kwargs={'max_episode_steps': 1000}."
                 )
         return Played(script.scores, script.signals, steps * venv.num_envs)
 

@@ -1,0 +1,5 @@
+import sys
+
+from currl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,171 @@
+"""`currl train`, `compare`, `resume` and `eval`."""
+
+import json as json_module
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from currl.cli.output import print_table
+
+Env = Annotated[str, Parameter(help="A name from `currl list`, a TOML config, or a Python file.")]
+Steps = Annotated[int | None, Parameter(help="The budget in environment steps, the teacher's own included.")]
+Until = Annotated[float | None, Parameter(help="Stop once the score on the target reaches this.")]
+Learner = Annotated[str | None, Parameter(help="A learner from `currl list`, such as ppo, dqn or sac.")]
+Out = Annotated[Path | None, Parameter(help="A new folder. By default, one under runs/.")]
+Workers = Annotated[int | None, Parameter(help="How many runs go side by side. By default, one a core.")]
+Ray = Annotated[str | None, Parameter(help="The address of a Ray cluster to spread the runs over.")]
+
+
+def train(
+    env: Env,
+    *,
+    teacher: str | None = None,
+    seed: int | None = None,
+    steps: Steps = None,
+    until: Until = None,
+    learner: Learner = None,
+    assignments: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    out: Out = None,
+) -> None:
+    """Train one learner with one teacher.
+
+    Parameters
+    ----------
+    teacher
+        A teacher from `currl list`. By default, auto.
+    seed
+        One seed gives one run, exactly. By default, 0.
+    assignments
+        An option, such as teacher.sharpness=3 or learner.gamma=0.95. May be repeated.
+    """
+    from currl.experiments import training
+    from currl.experiments.arms import parse_assignments
+
+    settings = {"teacher": teacher, "seed": seed, "steps": steps, "until": until, "learner": learner}
+    options = parse_assignments(assignments)
+    _print_result(training.train(env, out=out, progress=True, assignments=options, **settings))
+
+
+def compare(
+    env: Env,
+    *,
+    teachers: str = "auto",
+    seeds: int = 5,
+    seed: int | None = None,
+    steps: Steps = None,
+    until: Until = None,
+    learner: Learner = None,
+    assignments: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    no_baseline: bool = False,
+    out: Out = None,
+    workers: Workers = None,
+    ray: Ray = None,
+) -> None:
+    """Train with several teachers on the same seeds, and say whether they beat uniform sampling.
+
+    Parameters
+    ----------
+    teachers
+        Names from `currl list`, with commas between them.
+    seeds
+        How many runs for each teacher. A verdict takes at least 5.
+    seed
+        The first seed. By default, 0.
+    assignments
+        An option, or values to sweep, such as teacher.sharpness=1,2,4. May be repeated.
+    no_baseline
+        Do not add the teacher uniform.
+    """
+    from currl.experiments import comparing
+    from currl.experiments.arms import parse_assignments
+
+    settings: dict[str, Any] = {"seed": seed, "steps": steps, "until": until, "learner": learner}
+    settings |= {"sweep": parse_assignments(assignments), "baseline": not no_baseline}
+    _print_result(
+        comparing.compare(env, teachers, seeds, out=out, workers=workers, ray=ray, progress=True, **settings)
+    )
+
+
+def resume(folder: Path, *, steps: int | None = None, workers: Workers = None, ray: Ray = None) -> None:
+    """Finish a run or a comparison from its last good checkpoints.
+
+    Parameters
+    ----------
+    folder
+        What `train` or `compare` wrote.
+    steps
+        A new, larger total for each run.
+    """
+    from currl.experiments import comparing
+
+    _print_result(comparing.resume(folder, steps=steps, workers=workers, ray=ray, progress=True))
+
+
+def evaluate(
+    folder: Path,
+    *,
+    tasks: Path | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    json: bool = False,
+) -> None:
+    """Score a run's latest checkpoint on its target, or on the tasks in a file.
+
+    Parameters
+    ----------
+    folder
+        What `train` wrote.
+    tasks
+        A JSON file with a list of objects, each of which pins some or all dimensions.
+    episodes
+        How many to play, of the target or of each task in the file.
+    seed
+        For other episodes than those of the run's own evaluation.
+    json
+        Print one JSON object in place of the table.
+    """
+    from currl.experiments import training
+    from currl.experiments.folder import read_json
+
+    pins = None if tasks is None else read_json(tasks)
+    result = training.evaluate(folder, tasks=pins, episodes=episodes, seed=seed)
+    if json:
+        print(json_module.dumps(result))
+        return
+    rows = [
+        [
+            str(name),
+            f"{each['score']:.4g}",
+            "{:.4g} to {:.4g}".format(*each["interval"]),
+            str(each["episodes"]),
+        ]
+        for name, each in [*((row["task"], row) for row in result.get("tasks", ())), ("all", result)]
+    ]
+    print_table([["target" if tasks is None else "tasks", "score", "95% interval", "episodes"], *rows])
+
+
+def _print_result(result: Any) -> None:
+    if hasattr(result, "summary"):
+        from currl.experiments.verdict import table_rows
+
+        print_table(table_rows(result.summary))
+        print(result.verdict)
+    else:
+        solved = "no" if result.solved_at is None else f"at {result.solved_at:,} steps"
+        row = [f"{result.steps:,}", f"{result.seconds:.1f}", f"{result.score:.4g}", solved]
+        print_table([["steps", "seconds", "score on the target", "solved"], row])
+    print(f"Written to {result.folder}. To see the curves:")
+    print(f"  {_tensorboard_command()} --logdir {shlex.quote(str(result.folder))}")
+
+
+def _tensorboard_command() -> str:
+    """The one beside this Python, whose environment may not be activated."""
+    import shutil
+
+    own = Path(sys.executable).with_name("tensorboard")
+    if not own.exists() or shutil.which("tensorboard") == str(own):
+        return "tensorboard"
+    return shlex.quote(str(own.relative_to(Path.cwd()) if own.is_relative_to(Path.cwd()) else own))
