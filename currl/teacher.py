@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,7 +28,7 @@ class Teacher(Stateful, ABC):
     late, partial, out of order or absent, and may concern tasks that were never handed out.
     """
 
-    state_fields = ("rng", "issued", "told", "extra_steps")
+    state_fields: ClassVar[tuple[str, ...]] = ("rng", "issued", "told", "extra_steps")
 
     #: The keywords that `tell` must be given besides the scores, such as "length" or "value_loss".
     needs: tuple[str, ...] = ()
@@ -92,7 +92,7 @@ class Teacher(Stateful, ABC):
         """Report one score a task; higher is better. Bad feedback is an error and changes nothing."""
         if not isinstance(tasks, Tasks):
             one = isinstance(tasks, Mapping) or not isinstance(tasks, Iterable)
-            tasks = self.space.tasks([tasks] if one else tasks)  # type: ignore[arg-type, list-item]
+            tasks = self.space.tasks([tasks] if one else tasks)  # type: ignore[list-item]
         elif tasks.space is not self.space and tasks.space != self.space:
             raise CurrlError(f"These tasks belong to {tasks.space}, but this teacher serves {self.space}.")
         scores = _numbers("score", scores, tasks)

@@ -238,11 +238,11 @@ class Array(Dimension):
         self.sampler = sample
         self.mutator = mutate
         if not (self.low <= self.high).all():
-            raise CurrlError(f"Array's bounds are reversed: low {low} must not exceed high {high}.")
+            raise CurrlError(f"Array's bounds are reversed: low {low!s} must not exceed high {high!s}.")
         ends = np.append(self.low, self.high)
         ends = ends[np.isfinite(ends)]
         if self.dtype.kind in "iub" and (ends != np.clip(ends, *whole_limits(self.dtype)).round()).any():
-            raise CurrlError(f"Array's bounds, {low} and {high}, do not fit {self.dtype}. Change either.")
+            raise CurrlError(f"Array's bounds {low!s} and {high!s} do not fit {self.dtype}. Change either.")
         if sample is None and not self.bounded:
             raise CurrlError("An Array needs finite low and high bounds, or its own sample(n, rng) function.")
 

@@ -1,7 +1,7 @@
 """What the teachers that keep a row of numbers for each task have in common."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Bandit(Teacher):
     one arm are one measurement, their mean. Subclasses implement `_learn`.
     """
 
-    state_fields = ("records", "sampler", "_to_target", "_target_stock")
+    state_fields: ClassVar[tuple[str, ...]] = ("records", "sampler", "_to_target", "_target_stock")
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """The two teachers that every curriculum has to beat."""
 
+from typing import ClassVar
+
 from currl.tasks import RegionSpec, Tasks, TaskSpace
 from currl.teacher import Teacher
 from currl.teachers.stock import Stock
@@ -8,7 +10,7 @@ from currl.teachers.stock import Stock
 class Uniform(Teacher):
     """Every task of the space equally often, whatever the scores and the target."""
 
-    state_fields = ("stock",)
+    state_fields: ClassVar[tuple[str, ...]] = ("stock",)
 
     def __init__(self, space: TaskSpace, *, seed: int | None = None, target: RegionSpec = None) -> None:
         super().__init__(space, seed=seed, target=target)

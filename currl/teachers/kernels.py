@@ -23,8 +23,7 @@ def uniform(stream: np.ndarray) -> float:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@intrinsic
-def prefetch(_context: Any, array: Any, position: Any) -> Any:
+def _prefetch(_context: Any, array: Any, position: Any) -> Any:
     """Start loading `array.flat[position]`, so that a batch waits for all its cache misses at once."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -35,3 +34,6 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # for reading, keep cached, data
 
     return types.void(array, position), generate
+
+
+prefetch: Any = intrinsic(_prefetch)  # called without the context

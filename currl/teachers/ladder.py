@@ -48,7 +48,7 @@ class Rungs:
         dimension = target.space[name]
         whole = Int(0, dimension.size - 1) if isinstance(dimension, Choice) else dimension
         assert isinstance(whole, Int | Float)
-        ends = []
+        ends: list[float] = []
         for pin in (part.get(name, whole) for part in target.parts):
             ends += [pin.low, pin.high] if isinstance(pin, Dimension) else [pin.min(), pin.max()]
         self.descending = descending

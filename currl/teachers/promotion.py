@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Stages(Teacher):
     and lies in this stage. Scores are judged in hand-out order, and one `tell` moves at most one stage.
     """
 
-    state_fields = (
+    state_fields: ClassVar[tuple[str, ...]] = (
         "_stage",
         "_first_id",
         "_recent",

@@ -13,6 +13,7 @@ Departures, most so that the defaults serve scores of any scale:
 """
 
 from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 from numba import njit
@@ -32,7 +33,7 @@ DRAWS_AN_ASK = 8  # the paper draws once a step; a few draws spread a batch over
 class Tscl(Bandit):
     """Chooses by a progress estimate, which subclasses supply in `_estimate`."""
 
-    state_fields = ("_estimated", "_next_cooling")
+    state_fields: ClassVar[tuple[str, ...]] = ("_estimated", "_next_cooling")
 
     def __init__(
         self,
@@ -219,7 +220,8 @@ def _thompson(
     Arms are ranked by their largest change. The leader draws and sinks to what it drew, until a leader
     stays on top: no arm below could have beaten it. That takes at most `window` turns on average.
     """
-    size, window, one = len(records), records.shape[1] - REST, np.int64(1)
+    size, window = len(records), records.shape[1] - REST
+    one: Any = np.int64(1)  # a literal 1 would compile `draw` once more
     arms, drawn = np.empty(n, np.int64), np.empty(1)
     sunk, largest = np.empty(min(size, 40 * window), np.int64), np.empty(min(size, 40 * window))
     for row in range(n):
