@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from currl.batched import Endings, Info, LazyInfos, copy_observations, select_rows
+from currl.batched import Endings, Info, LazyInfos, copy_observations, select_rows, stack_observations
 from currl.errors import CurrlError
 from currl.state import Stateful
 
@@ -159,13 +159,6 @@ class VectorAdapter(VecEnv, Stateful):
         while not hasattr(layer, name) and hasattr(layer, "env"):
             layer = layer.env
         return layer
-
-
-def stack_observations(rows: list[Any], join: Any = np.stack) -> Any:
-    """Join arrays, or dicts of arrays key by key."""
-    if isinstance(rows[0], dict):
-        return {key: join([row[key] for row in rows]) for key in rows[0]}
-    return join(rows)
 
 
 def _split(info: Info, n: int) -> list[Info]:

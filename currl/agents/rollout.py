@@ -11,9 +11,8 @@ from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.vec_env import VecEnv
 
 from currl.agents import kernels
-from currl.agents.adapter import stack_observations
 from currl.agents.engine import Decision, Engine
-from currl.batched import Endings, LazyInfos, Observations, select_rows
+from currl.batched import Endings, LazyInfos, Observations, select_rows, stack_observations
 from currl.errors import CurrlError
 
 if TYPE_CHECKING:
