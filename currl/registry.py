@@ -50,8 +50,10 @@ class Registry(Generic[T]):
 
 def _same_definition(first: object, second: object) -> bool:
     (first_module, first_name), (second_module, second_name) = _qualified(first), _qualified(second)
-    # A script has one name when it is run, and another when it is then loaded.
-    same_module = first_module == second_module or "__main__" in (first_module, second_module)
+    # One file is "mine" when it is imported, "__main__" when it is run, and "..._mine" when it is loaded.
+    shorter, longer = sorted([first_module, second_module], key=len)
+    renamed = "__main__" in (shorter, longer) or longer.endswith(f"_{shorter}")
+    same_module = shorter == longer or (renamed and not first_module.startswith("currl."))
     return first == second or (bool(first_name) and first_name == second_name and same_module)
 
 

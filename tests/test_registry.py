@@ -33,7 +33,7 @@ def first_size(name):
     return currl.make_teacher(name, SPACE).ask(1)[0]["size"]
 
 
-@pytest.mark.parametrize("first_module", ["mine", "__main__"])
+@pytest.mark.parametrize("first_module", ["mine", "__main__", "currl_problem_mine"])
 def test_a_file_loaded_twice_registers_its_new_class(tmp_path, first_module):
     load(tmp_path, 3, first_module)
     assert first_size("fixed") == 3 and "fixed" in currl.teacher_names(SPACE)
@@ -46,7 +46,7 @@ def test_a_name_is_not_taken_from_another_class(tmp_path):
     with pytest.raises(currl.CurrlError, match="'fixed' is taken"):
         load(tmp_path, 4, "theirs")
     with pytest.raises(currl.CurrlError, match="'uniform' is taken"):
-        currl.register_teacher("uniform", TEACHERS["fixed"])
+        currl.register_teacher("uniform", type("Uniform", (TEACHERS["fixed"],), {"__module__": "__main__"}))
     assert first_size("fixed") == 3
 
 
