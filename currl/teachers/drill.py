@@ -39,6 +39,8 @@ class Drill:
         for name in self.teacher.needs:
             if name == "trajectory":  # (length + 1, features) observations an episode
                 signals[name] = [self.rng.random((length + 1, 2), np.float32) for length in lengths]
+            elif name == "achieved_goal":  # one task-shaped state an episode
+                signals[name] = self.teacher.space.sample(n, self.rng).codes
             else:
                 signals[name] = lengths.astype(np.float64) if name == "length" else self.rng.random(n)
         return signals

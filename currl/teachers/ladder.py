@@ -44,6 +44,9 @@ class Box(Region):
 class Rungs:
     """One dimension's levels. They stop at the hardest value that the target has."""
 
+    low: float
+    high: float
+
     def __init__(self, name: str, target: Region, descending: bool, levels: int | None) -> None:
         dimension = target.space[name]
         whole = Int(0, dimension.size - 1) if isinstance(dimension, Choice) else dimension
