@@ -12,6 +12,8 @@ from currl.tasks import Index as Index
 from currl.tasks import Int as Int
 from currl.tasks import Tasks as Tasks
 from currl.tasks import TaskSpace as TaskSpace
+from currl.tasks.states import Goal as Goal
+from currl.tasks.states import Start as Start
 from currl.teacher import Teacher as Teacher
 from currl.teachers import make_teacher as make_teacher
 from currl.teachers import register_teacher as register_teacher
@@ -24,6 +26,7 @@ _LAZY = {
     "check_teacher": "currl.teachers.conformance",
     "make_vec_env": "currl.wrappers.vec_env",
     "make_vector_env": "currl.wrappers.vector",
+    "RandomWalk": "currl.wrappers.walks",
     "Problem": "currl.methods.problem",
     "train": "currl.experiments.training",
     "evaluate": "currl.experiments.training",

@@ -32,6 +32,8 @@ class Teacher(Stateful, ABC):
 
     #: The keywords that `tell` must be given besides the scores, such as "length" or "value_loss".
     needs: tuple[str, ...] = ()
+    #: Keywords that it puts to use when they are given. The wrappers supply "length" and "return".
+    uses: tuple[str, ...] = ()
 
     def __init__(self, space: TaskSpace, *, seed: int | None = None, target: RegionSpec = None) -> None:
         if not isinstance(space, TaskSpace):
@@ -107,8 +109,10 @@ class Teacher(Stateful, ABC):
             if (len(values) if hasattr(values, "__len__") else 1) != len(tasks.table):
                 raise CurrlError(f"Give one {name} for each of the {len(tasks)} tasks, not {values!r:.80}.")
         needed = {}
-        for name in self.needs:
+        for name in (*self.needs, *self.uses):
             if name not in signals:
+                if name in self.uses:
+                    continue
                 raise CurrlError(
                     f"{type(self).__name__} needs {name!r}: call tell(tasks, scores, {name}=...)."
                 )

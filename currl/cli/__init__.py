@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 import currl
-from currl.cli import listing, reproduce, runs, select
+from currl.cli import check, listing, reproduce, runs, select
 
 app = App(
     name="currl",
@@ -19,6 +19,7 @@ app.command(runs.train)
 app.command(runs.compare)
 app.command(runs.resume)
 app.command(runs.evaluate, name="eval")
+app.command(check.check)
 app.command(listing.list_names, name="list")
 app.command(reproduce.reproduce)
 app.command(select.select)

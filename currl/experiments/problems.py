@@ -27,6 +27,16 @@ PROBLEMS: Registry[BaseProblem] = Registry(
     "currl.problems",
     {
         "key-door-light": "currl.methods.key_door_light:problem",
+        "hallway": "currl.methods.hallway:problem",
+        "point-maze": "currl.methods.point:maze",
+        "point-maze-starts": "currl.methods.point:maze_starts",
+        "point-maze-spiral": "currl.methods.point:spiral",
+        "point-maze-spiral-starts": "currl.methods.point:spiral_starts",
+        "point-mass": "currl.methods.point:mass",
+        "point-mass-3": "currl.methods.point:mass_3",
+        "point-mass-4": "currl.methods.point:mass_4",
+        "point-mass-5": "currl.methods.point:mass_5",
+        "point-mass-6": "currl.methods.point:mass_6",
     },
 )
 

@@ -8,4 +8,11 @@ if TYPE_CHECKING:
     from currl.methods.method import Method
 
 #: The teachers that need more than `ask` and `tell`, by the teacher's name. All others use `Method` itself.
-METHODS: "Registry[type[Method]]" = Registry("method", "currl.methods", {})
+METHODS: "Registry[type[Method]]" = Registry(
+    "method",
+    "currl.methods",
+    {
+        "self-play": "currl.methods.self_play.method:SelfPlayMethod",
+        "reverse": "currl.methods.reverse:ReverseMethod",
+    },
+)

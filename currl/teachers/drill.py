@@ -36,7 +36,7 @@ class Drill:
     def signals(self, n: int) -> dict[str, Any]:
         lengths = self.rng.integers(1, 8, n)
         signals: dict[str, Any] = {}
-        for name in self.teacher.needs:
+        for name in (*self.teacher.needs, *self.teacher.uses):
             if name == "trajectory":  # (length + 1, features) observations an episode
                 signals[name] = [self.rng.random((length + 1, 2), np.float32) for length in lengths]
             elif name == "achieved_goal":  # one task-shaped state an episode
@@ -52,7 +52,7 @@ class Drill:
         arguments = {"tasks": tasks.table.copy(), "scores": scores, **self.signals(len(tasks))}
         table, _, *signals = arguments.values()
         before = copy.deepcopy(arguments)
-        named = dict(zip(self.teacher.needs, signals, strict=True))
+        named = dict(zip((*self.teacher.needs, *self.teacher.uses), signals, strict=True))
         self.teacher.tell(Tasks(tasks.space, table), scores, **named)
         for name, given in arguments.items():
             if not same(given, before[name]):

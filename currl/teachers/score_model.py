@@ -1,4 +1,4 @@
-"""A one-hidden-layer network that predicts a task's score, scaled to 0..1, and learns online."""
+"""A one-hidden-layer network that learns online to predict a number in 0..1 from a task."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,52 +7,47 @@ import numpy as np
 from numba import njit
 
 from currl.state import Stateful
-from currl.tasks import Choice, Index, Tasks, TaskSpace
+from currl.tasks import Choice, Index, TaskSpace
 
 HIDDEN = 32
 MINIBATCH = 16
 MAX_CATEGORIES = 4096  # an Index beyond this is told apart by its features and groups alone
 _INPUT_SCALE = 4.0  # features become -2..2
 
+Inputs = tuple[
+    np.ndarray, np.ndarray
+]  # (n, numeric) float32, and (n, categorical) positions among categories
 
-class ScoreModel(Stateful):
-    """Ordered dimensions are numeric inputs. Each value of a categorical one has its own row of weights."""
 
-    state_fields = ("weights", "squares", "updates")
+class TaskEncoder:
+    """Ordered dimensions become numeric inputs. Each value of any other is a category."""
 
-    def __init__(self, space: TaskSpace, rng: np.random.Generator, learning_rate: float) -> None:
-        self.space = space
-        self.learning_rate = learning_rate
+    def __init__(self, space: TaskSpace) -> None:
         self._numeric: list[tuple[slice, Callable[[np.ndarray], np.ndarray]]] = []
-        self._categorical: list[tuple[int, int, np.ndarray | None]] = []  # code column, first row, groups
-        n_categories = 0
+        self._categorical: list[
+            tuple[int, int, np.ndarray | None]
+        ] = []  # code column, first category, groups
+        self.n_categories = 0
         for name, dimension in space.dimensions.items():
             column = space.columns[name]
-            if isinstance(dimension, Index) and dimension.groups is not None:
-                self._categorical.append((column.start, n_categories, dimension.groups))
-                n_categories += int(dimension.groups.max()) + 1
             if isinstance(dimension, Index):
+                if dimension.groups is not None:
+                    self._add_categories(column, int(dimension.groups.max()) + 1, dimension.groups)
                 if dimension.item_features is not None:
                     self._numeric.append((column, partial(_item_features, dimension.item_features)))
                 elif dimension.size <= MAX_CATEGORIES:
-                    self._categorical.append((column.start, n_categories, None))
-                    n_categories += dimension.size
+                    self._add_categories(column, dimension.size)
             elif isinstance(dimension, Choice) and dimension.size > 2:
-                self._categorical.append((column.start, n_categories, None))
-                n_categories += dimension.size
+                self._add_categories(column, dimension.size)
             else:
                 self._numeric.append((column, dimension.features))
-        n_numeric = self._inputs(space.sample(1, 0))[0].shape[1]
-        # Rows: output bias (one entry), output weights, hidden biases, numeric inputs, categories.
-        self.weights = np.zeros((3 + n_numeric + n_categories, HIDDEN), np.float32)
-        self.weights[2 : 3 + n_numeric] = rng.normal(0, 1 / np.sqrt(1 + n_numeric), (1 + n_numeric, HIDDEN))
-        self.weights[3 + n_numeric :] = rng.normal(0, 0.5, (n_categories, HIDDEN))
-        self.squares = np.zeros_like(self.weights)  # running mean squares of the gradients
-        self.updates = np.zeros(len(self.weights), np.int64)
+        self.n_numeric = self(space.sample(1, 0).codes)[0].shape[1]
 
-    def _inputs(self, tasks: Tasks) -> tuple[np.ndarray, np.ndarray]:
-        """(n, numeric) float32 inputs and (n, categorical) positions among the category rows."""
-        codes = tasks.codes
+    def _add_categories(self, column: slice, count: int, groups: np.ndarray | None = None) -> None:
+        self._categorical.append((column.start, self.n_categories, groups))
+        self.n_categories += count
+
+    def __call__(self, codes: np.ndarray) -> Inputs:
         numeric = np.hstack(
             [codes[:, :0], *(features(codes[:, column]) for column, features in self._numeric)]
         )
@@ -60,14 +55,38 @@ class ScoreModel(Stateful):
         for position, (column, first, groups) in enumerate(self._categorical):
             values = codes[:, column].astype(np.int64)
             categories[:, position] = first + (values if groups is None else groups[values])
-        return np.ascontiguousarray((numeric - 0.5) * _INPUT_SCALE, np.float32), categories
+        return _centred(numeric), categories
 
-    def predict(self, tasks: Tasks) -> np.ndarray:
-        return _predict(self.weights, *self._inputs(tasks))
 
-    def fit(self, tasks: Tasks, outcomes: np.ndarray) -> None:
+def with_input(inputs: Inputs, values: np.ndarray) -> Inputs:
+    """`inputs` with one more numeric input, whose `values` lie in 0..1."""
+    return np.hstack([inputs[0], _centred(values[:, None])]), inputs[1]
+
+
+def _centred(features: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray((features - 0.5) * _INPUT_SCALE, np.float32)
+
+
+class ScoreModel(Stateful):
+    state_fields = ("weights", "squares", "updates")
+
+    def __init__(
+        self, n_numeric: int, n_categories: int, rng: np.random.Generator, learning_rate: float
+    ) -> None:
+        self.learning_rate = learning_rate
+        # Rows: output bias (one entry), output weights, hidden biases, numeric inputs, categories.
+        self.weights = np.zeros((3 + n_numeric + n_categories, HIDDEN), np.float32)
+        self.weights[2 : 3 + n_numeric] = rng.normal(0, 1 / np.sqrt(1 + n_numeric), (1 + n_numeric, HIDDEN))
+        self.weights[3 + n_numeric :] = rng.normal(0, 0.5, (n_categories, HIDDEN))
+        self.squares = np.zeros_like(self.weights)  # running mean squares of the gradients
+        self.updates = np.zeros(len(self.weights), np.int64)
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        return _predict(self.weights, *inputs)
+
+    def fit(self, inputs: Inputs, outcomes: np.ndarray) -> None:
         """One pass of RMSProp on the cross-entropy, in the given order. `outcomes` lie in 0..1."""
-        _fit(self.weights, self.squares, self.updates, *self._inputs(tasks), outcomes, self.learning_rate)
+        _fit(self.weights, self.squares, self.updates, *inputs, outcomes, self.learning_rate)
 
 
 def _item_features(table: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -42,7 +42,8 @@ class TeacherLink(BaseCallback):
                 "compute. Use an on-policy learner, such as PPO or A2C."
             )
         self._side_player = SidePlayer(self.feed, wrapper.recipe, self.model, self.players)
-        self.feed.listener, self.feed.side_player = self._hear, self._side_player
+        self.feed.listener = self._hear
+        self._side_player.attach()
 
     def _hear(self, tasks: Tasks, scores: Any) -> None:
         self.log.hear(tasks, scores)

@@ -46,7 +46,7 @@ class TaskFeed(Stateful):
         self.started = False
         self.has_marks = False
         #: The signals that the wrapper supplies; the rest come from the learner, through the callback.
-        self.wrapper_needs = [name for name in teacher.needs if name not in LEARNER_SIGNALS]
+        self.wrapper_needs = [name for name in (*teacher.needs, *teacher.uses) if name not in LEARNER_SIGNALS]
         self.held = HeldEpisodes(n_envs, [name for name in teacher.needs if name in LEARNER_SIGNALS])
 
         #: Set by a learner that masks untrained steps and routes players, as currl's PPO does.
@@ -111,7 +111,7 @@ class TaskFeed(Stateful):
                 self._play_aside()
 
     def withdraw_marked(self) -> bool:
-        """Take back the marked tasks that went out while there was no side player.
+        """Give the side player the marked tasks that went out while there was none.
 
         True if there were any. The environments must then be reset.
         """
@@ -121,6 +121,7 @@ class TaskFeed(Stateful):
         if len(self._set_aside(in_flight)) == len(in_flight):
             return False
         self.started = False
+        self._play_aside()
         return True
 
     def _ask(self, n: int) -> np.ndarray:
