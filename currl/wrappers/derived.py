@@ -35,6 +35,7 @@ class Formula:
 @dataclass(frozen=True)
 class _Assignment:
     targets: set[str]  # "self.name" for attributes, "name" for locals
+    replaced: set[str]  # the attributes among them that get a whole new value
     inputs: set[str]
     value: ast.expr
     is_plain: bool  # `self.name = formula`, outside any branch or loop
@@ -57,35 +58,34 @@ def derived_formulas(owner: object, changed: frozenset[str]) -> list[Formula]:
 def _formulas(cls: type, changed: frozenset[str]) -> list[Formula]:
     roots = {f"self.{name}" for name in changed}
     stale, formulas = set(roots), []
-    refreshed = {
-        target
+    rebuilt_by_reset = {
+        name
         for _, assignments in _methods(cls, "reset", set())
-        for assignment in assignments
-        for target in assignment.targets
+        for each in assignments
+        for name in each.replaced
     }
     for function, assignments in _methods(cls, "__init__", set()):
         parameters = set(inspect.signature(function).parameters) - {"self"}
-        stale = {name for name in stale if name.startswith("self.")}
-        stored = {}
+        stored = {name: name for name in changed & parameters}  # even if a base class stores it
+        stale = {name for name in stale if name.startswith("self.")} | set(stored)
         for assignment in assignments:
-            if (
-                assignment.is_plain
-                and isinstance(assignment.value, ast.Name)
-                and assignment.inputs <= parameters
-            ):
-                stored[assignment.value.id] = min(assignment.targets).removeprefix("self.")
-            if assignment.targets & roots:  # an argument or local that stands for a changed attribute
+            is_root = bool(assignment.targets & roots)
+            argument = _name(assignment.value)
+            if assignment.is_plain and argument in parameters and (is_root or argument not in stored):
+                stored[argument] = min(assignment.targets).removeprefix("self.")
+            if is_root:  # an argument or local that stands for a changed attribute
                 stale |= {name for name in assignment.targets if not name.startswith("self.")}
                 stale |= assignment.inputs & parameters
         for assignment in assignments:
-            if not assignment.inputs & stale:
+            if not (causes := assignment.inputs & stale):
                 continue
-            for target in sorted(assignment.targets - roots - refreshed):
-                stale.add(target)
+            stale |= assignment.targets
+            for target in sorted(assignment.targets - roots - rebuilt_by_reset):
                 if not target.startswith("self."):
                     continue
                 attribute = target.removeprefix("self.")
-                if not assignment.is_plain or attribute in ("observation_space", "action_space"):
+                too_early = causes & rebuilt_by_reset - roots  # formulas are evaluated before the reset
+                if too_early or not assignment.is_plain or attribute in ("observation_space", "action_space"):
                     raise _stale(cls, changed, attribute)
                 code = compile(ast.Expression(assignment.value), f"<{cls.__name__}.{attribute}>", "eval")
                 formulas.append(Formula(attribute, code, function.__globals__, stored))
@@ -122,15 +122,32 @@ def _assignments(definition: Any, conditions: frozenset[str] | None = None) -> I
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value is not None:
             written = node.targets if isinstance(node, ast.Assign) else [node.target]
             plain = conditions is None and not isinstance(node, ast.AugAssign) and len(written) == 1
-            yield _Assignment(
-                {name for target in written for name in _written(target)},
-                _read(node.value) | (conditions or set()),
-                node.value,
-                plain and _name(written[0]).startswith("self."),
-            )
+            for target, value in _pairs(written, node.value):
+                names = {name for each in target for name in _written(each)}
+                whole = {
+                    _name(part)
+                    for each in ([] if isinstance(node, ast.AugAssign) else target)
+                    for part in getattr(each, "elts", [each])
+                    if _name(part).startswith("self.")
+                }
+                inputs = _read(value) | (conditions or set())
+                yield _Assignment(names, whole, inputs, value, plain and _name(target[0]) in whole)
+        elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
+            # `self.world.set_gravity(gravity)` changes `self.world`.
+            owner = call.func.value if isinstance(call.func, ast.Attribute) else call
+            changed = {name for name in _written(owner) if name.startswith("self.")}
+            yield _Assignment(changed, set(), (_read(call) - changed) | (conditions or set()), call, False)
         elif isinstance(node, ast.stmt):
             header = getattr(node, "test", None) or getattr(node, "iter", None)
             yield from _assignments(node, frozenset(_read(header) if header else ()) | (conditions or set()))
+
+
+def _pairs(targets: list[ast.expr], value: ast.expr) -> list[tuple[list[ast.expr], ast.expr]]:
+    """`a, b = x, y` is two assignments."""
+    match targets, value:
+        case [ast.Tuple(elts=names)], ast.Tuple(elts=values) if len(names) == len(values):
+            return [([name], each) for name, each in zip(names, values, strict=True)]
+    return [(targets, value)]
 
 
 def _name(node: ast.AST) -> str:

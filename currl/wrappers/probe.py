@@ -19,6 +19,7 @@ from currl.wrappers.scoring import ScoreSpec, read_info
 
 MAX_PROBED_CHOICES = 64
 MAX_PROBE_STEPS = 1000
+MAX_COMPARED_STEPS, MAX_COMPARED_EPISODES = 3000, 300  # for each task
 FIRST_GLANCE_STEPS = 4  # most tasks show at once, which spares a slow simulator whole episodes
 
 
@@ -38,10 +39,7 @@ def probe(receiver: TaskReceiver, teacher: Teacher, score: ScoreSpec) -> None:
                 read_info(last[-1][EPISODE_KEY].info, key, purpose)
     if unread:
         _warn(f"The environment did not read {unread} from options['task'], so it may ignore that part.")
-    elif len(tasks) > 1 and not any(
-        tasks_differ(receiver, tasks, seed, limit)
-        for seed, limit in enumerate((FIRST_GLANCE_STEPS, MAX_PROBE_STEPS, MAX_PROBE_STEPS))
-    ):
+    elif len(tasks) > 1 and not tasks_differ(receiver, tasks):
         _warn(
             f"With equal seeds and random actions, {len(tasks)} very different tasks played out alike, "
             "so the environment may ignore its task."
@@ -132,7 +130,7 @@ def random_steps(
 
 def _seeded_actions(receiver: TaskReceiver, seed: int) -> Space:
     actions = copy.deepcopy(receiver.action_space)
-    actions.seed(seed)
+    actions.seed(seed + 2**40)  # with the environment's own seed, they would guess its random draws
     return actions
 
 
@@ -141,14 +139,23 @@ def visible(result: tuple) -> tuple:
     return *result[:-1], bool(np.any(result[-1].get("is_success")))
 
 
-def tasks_differ(receiver: TaskReceiver, tasks: Tasks, seed: int, limit: int) -> bool:
+def tasks_differ(receiver: TaskReceiver, tasks: Tasks) -> bool:
     """Whether any task changes an observation, a reward or an ending, under equal seeds and actions."""
-    reference = [copy.deepcopy(visible(each)) for each in random_steps(receiver, tasks.table[0], seed, limit)]
-    return any(
-        not data_equivalence(expected, visible(result), exact=True)
-        for row in tasks.table[1:]
-        for expected, result in zip(reference, random_steps(receiver, row, seed, limit), strict=False)
-    )
+    steps = 0
+    for seed in range(MAX_COMPARED_EPISODES):
+        limit, rows = (MAX_PROBE_STEPS, tasks.table[:8]) if seed else (FIRST_GLANCE_STEPS, tasks.table)
+        reference = [copy.deepcopy(visible(each)) for each in random_steps(receiver, rows[0], seed, limit)]
+        if any(departs_from(reference, random_steps(receiver, row, seed, limit)) for row in rows[1:]):
+            return True
+        if (steps := steps + len(reference)) > MAX_COMPARED_STEPS:
+            break
+    return False
+
+
+def departs_from(reference: list[tuple], results: Iterator[tuple]) -> bool:
+    """Takes no more of `results` than it must. One that ends elsewhere differs in that step's flags."""
+    pairs = zip(reference, map(visible, results), strict=False)
+    return not all(data_equivalence(expected, seen, exact=True) for expected, seen in pairs)
 
 
 class _WatchedTask(dict):

@@ -87,7 +87,7 @@ class TaskReceiver(gymnasium.Wrapper):
         self._task = row = self.next_task
         result = self.applier.reset(self.space.plain(row.tolist()), row[FIRST_CODE:].tobytes(), seed, options)
         if self.env is not self.applier.env:
-            self.env = self.applier.env
+            self.env, self._cached_spec = self.applier.env, None
             self._tap = _find_tap(self.env)
         self._return, self._length = 0.0, 0
         if self._trajectory is not None:

@@ -18,7 +18,10 @@ MAX_SIDE_ENVS = 64
 
 
 class SidePlayer:
-    """Scores the tasks in separate environments. Their steps count in the learner's `num_timesteps`."""
+    """Made when training starts. It scores the feed's marked tasks in separate environments.
+
+    Their steps count in the learner's `num_timesteps`.
+    """
 
     def __init__(
         self,
@@ -32,9 +35,10 @@ class SidePlayer:
         self.model = model
         self.players = {0: model, **players}
         self._playgrounds: dict[int, Playground] = {}
+        self.attach()
 
     def attach(self) -> None:
-        """Call when training starts. The reset before that may have begun episodes on marked tasks."""
+        """SB3 resets before it starts its callbacks, which may have begun episodes on marked tasks."""
         self.feed.side_player = self
         if self.feed.withdraw_marked():
             model: Any = self.model
