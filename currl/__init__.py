@@ -32,6 +32,7 @@ _LAZY = {
     "evaluate": "currl.experiments.training",
     "compare": "currl.experiments.comparing",
     "resume": "currl.experiments.comparing",
+    "report": "currl.experiments.reporting",
     "reproduce": "currl.experiments.reproducing",
     "CheckpointCallback": "currl.wrappers.checkpoint",
     "save_checkpoint": "currl.wrappers.checkpoint",

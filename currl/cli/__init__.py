@@ -18,6 +18,7 @@ app = App(
 app.command(runs.train)
 app.command(runs.compare)
 app.command(runs.resume)
+app.command(runs.report)
 app.command(runs.evaluate, name="eval")
 app.command(check.check)
 app.command(listing.list_names, name="list")

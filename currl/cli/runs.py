@@ -1,4 +1,4 @@
-"""`currl train`, `compare`, `resume` and `eval`."""
+"""`currl train`, `compare`, `resume`, `eval` and `report`."""
 
 import json as json_module
 import shlex
@@ -147,12 +147,19 @@ def evaluate(
     print_table([["target" if tasks is None else "tasks", "score", "95% interval", "episodes"], *rows])
 
 
+def report(folder: Path) -> None:
+    """Write report.html, with figures and CSV files, for a comparison or a run, finished or not."""
+    from currl.experiments import reporting
+
+    print(f"Written to {reporting.report(folder)}")
+
+
 def _print_result(result: Any) -> None:
     if hasattr(result, "summary"):
         from currl.experiments.verdict import table_rows
 
         print_table(table_rows(result.summary))
-        print(result.verdict)
+        print(f"{result.verdict}\nThe report: {result.folder / 'report.html'}")
     else:
         solved = "no" if result.solved_at is None else f"at {result.solved_at:,} steps"
         row = [f"{result.steps:,}", f"{result.seconds:.1f}", f"{result.score:.4g}", solved]

@@ -160,6 +160,13 @@ def _complete(
             pool.map(Job.run, jobs, show)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Continue with: currl resume {comparison.folder}") from None
-    summary = summarise(Comparison.read(comparison.folder))
+    comparison = Comparison.read(comparison.folder)
+    summary = summarise(comparison)
     write_json(comparison.folder / names.SUMMARY, summary)
+    # Only now, since workers import this module and have no use for these.
+    from currl.experiments.events import write_comparison
+    from currl.experiments.reporting import write_report
+
+    write_comparison(comparison, summary)
+    write_report(comparison, summary)
     return ComparisonResult(comparison.folder, summary)

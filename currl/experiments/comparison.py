@@ -10,7 +10,10 @@ import numpy as np
 from currl.experiments import folder as names
 from currl.experiments.arms import Arm
 from currl.experiments.config import parse_config
+from currl.experiments.statistics import mean_band
 from currl.storage import read_state
+
+BAND_POINTS = 101
 
 
 @dataclass
@@ -77,3 +80,22 @@ class Comparison:
             arm.name: [RunRecord(self.run_folder(arm, seed), seed) for seed in self.seeds]
             for arm in self.arms
         }
+
+    @cached_property
+    def horizon(self) -> int:
+        """The steps that the longest run has taken."""
+        return int(max(run.curve[:, 0].max(initial=1) for runs in self.runs.values() for run in runs))
+
+    @cached_property
+    def bands(self) -> dict[str, np.ndarray | None]:
+        """By arm: rows of steps, the mean score over seeds, and the low and high ends of its interval."""
+        return {name: self._band([run for run in runs if len(run.curve)]) for name, runs in self.runs.items()}
+
+    def _band(self, runs: list[RunRecord]) -> np.ndarray | None:
+        if not runs:
+            return None
+        # A finished run keeps its last score. Beyond the end of an unfinished one the mean is unknown.
+        end = min((run.curve[-1, 0] for run in runs if run.result is None), default=self.horizon)
+        steps = np.unique(np.linspace(0, end, BAND_POINTS).round())
+        curves = np.array([np.interp(steps, run.curve[:, 0], run.curve[:, 2]) for run in runs])
+        return np.vstack([steps, mean_band(curves)])

@@ -16,8 +16,11 @@ from torch.utils.tensorboard import SummaryWriter
 from currl.errors import CurrlError
 from currl.experiments import folder as names
 from currl.experiments.config import RunConfig
+from currl.experiments.diagnosis import diagnose
 from currl.experiments.evaluation import Evaluator
+from currl.experiments.events import film, hyperparameters
 from currl.experiments.interrupts import DeferredInterrupt
+from currl.experiments.mastery import Mastery
 from currl.experiments.progress import Status
 from currl.problem import BaseProblem, Training
 from currl.storage import Checkpoints, write_json, write_state
@@ -42,6 +45,7 @@ class Run:
         self.total_steps = problem.steps
         self.training = training
         self.evaluator = Evaluator(problem, training)
+        self.mastery = Mastery(problem.space, training, problem.steps)
         self._checkpoints = Checkpoints(folder / names.CHECKPOINTS)
         self._checkpoint_timer = CheckpointTimer(config.checkpoint_every_seconds)
         self._picture_timer = PictureTimer()
@@ -57,6 +61,7 @@ class Run:
             state, note = self._checkpoints.load()
             self.training.load_state_dict(state["training"])
             self.evaluator.load_state_dict(state["evaluator"])
+            self.mastery.load_state_dict(state["mastery"])
             self._earlier_seconds, self._logged_at, self._next_log_steps = state["clock"]
             events = state["events"]
         else:
@@ -73,6 +78,8 @@ class Run:
         self._started = time.monotonic()
         try:
             with DeferredInterrupt() as self._interrupt, SummaryWriter(str(self.folder)) as self._writer:
+                if self._logged_at[0] < 0:
+                    self._add_summary(hyperparameters(self.config))
                 with contextlib.suppress(_Solved):
                     self.training.run(self.total_steps, self._pause)
                 self._save()  # before the last evaluation, so that a longer run can go on from here unchanged
@@ -97,6 +104,8 @@ class Run:
         if steps >= evaluator.next_steps:
             evaluator.screen(self._seconds)
             self._writer.add_scalar("target/score", evaluator.curve[-1, 2], steps)
+        if steps >= self.mastery.next_steps:
+            self.mastery.measure()
         if steps >= self._next_log_steps:
             self._log()
         if self.config.until is not None and evaluator.solved_at is not None:
@@ -113,8 +122,10 @@ class Run:
                 self._draw(final=False)
 
     def _status(self) -> Status:
-        score = float(self.evaluator.curve[-1, 2])
-        return Status(self.training.steps, self.total_steps, score, self.training.log.status())
+        training, curve = self.training, self.evaluator.curve
+        stuck = diagnose(training.log.recent, self.evaluator.threshold, self.mastery.forgotten())
+        note = "; ".join(filter(None, (stuck, training.teacher.status())))
+        return Status(training.steps, self.total_steps, float(curve[-1, 2]) if len(curve) else np.nan, note)
 
     def _log(self) -> None:
         steps, seconds = self.training.steps, self._seconds
@@ -141,13 +152,11 @@ class Run:
                 self._add_film(name, pixels, Path(f"{path}.gif"))
 
     def _add_film(self, name: str, frames: np.ndarray, path: Path) -> None:
-        from tensorboard.compat.proto.summary_pb2 import Summary
-
         first, *others = map(Image.fromarray, frames)
         first.save(path, save_all=True, append_images=others, duration=_FILM_FRAME_MILLISECONDS, loop=0)
-        # torch's add_video needs moviepy, and TensorBoard shows a GIF as it is.
-        film = Summary.Image(height=first.height, width=first.width, encoded_image_string=path.read_bytes())
-        summary = Summary(value=[Summary.Value(tag=f"pictures/{name}", image=film)])
+        self._add_summary(film(f"pictures/{name}", path.read_bytes(), first.height, first.width))
+
+    def _add_summary(self, summary: Any) -> None:
         self._writer._get_file_writer().add_summary(summary, self.training.steps)
 
     def _save(self) -> None:
@@ -155,6 +164,7 @@ class Run:
         state = {
             "training": self.training.state_dict(),
             "evaluator": self.evaluator.state_dict(),
+            "mastery": self.mastery.state_dict(),
             "clock": [self._seconds, self._logged_at, self._next_log_steps],
             "events": event_sizes(self.folder),
         }
@@ -164,7 +174,11 @@ class Run:
 
     def _write_record(self) -> None:
         """All that a report needs, in a small file of its own."""
-        record = {**self.evaluator.state_dict(), "tasks": self.training.log.history.record()}
+        record = {
+            **self.evaluator.state_dict(),
+            "tasks": self.training.log.history.record(),
+            "mastery": self.mastery.record(),
+        }
         write_state(self.folder / names.RECORD, record)
 
     def _conclude(self) -> dict[str, Any]:
@@ -174,6 +188,7 @@ class Run:
         evaluator.conclude(seconds)
         if not already_logged:
             self._writer.add_scalar("target/score", evaluator.curve[-1, 2], steps)
+        self.mastery.measure()
         self._log()
         self.training.export(self.folder)
         self._draw(final=True)

@@ -20,9 +20,8 @@ def mean_interval(values: ArrayLike, confidence: float = 0.95) -> tuple[float, f
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
     """The mean of the middle half, along the last axis."""
-    from scipy.stats import trim_mean
-
-    return trim_mean(values, 0.25, axis=-1)
+    quarter = values.shape[-1] // 4
+    return np.sort(values)[..., quarter : values.shape[-1] - quarter].mean(axis=-1)
 
 
 def censored_median(values: np.ndarray) -> np.ndarray:
@@ -37,6 +36,13 @@ def bootstrap(values: ArrayLike, statistic: Callable[[np.ndarray], np.ndarray]) 
     # SciPy's bootstrap interpolates between resamples, which turns a censored end into NaN.
     low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
     return float(statistic(sample)), float(low), float(high)
+
+
+def mean_band(curves: np.ndarray) -> np.ndarray:
+    """From (runs, points): the mean at each point and the ends of its 95% bootstrap interval, (3, points)."""
+    n = len(curves)
+    weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES) / n
+    return np.vstack([curves.mean(axis=0), np.quantile(weights @ curves, [0.025, 0.975], axis=0)])
 
 
 def paired_p_value(differences: ArrayLike) -> float:

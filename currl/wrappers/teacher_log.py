@@ -21,13 +21,15 @@ _BATCHES_BETWEEN_COUNTS = 1024
 class TeacherLog(Stateful):
     """Hears a teacher's feedback, and writes `teacher/*` scalars, `tasks/*` histograms and heat maps."""
 
-    state_fields = ("history", "score_sum", "count")
+    state_fields = ("history", "score_sum", "count", "extremes", "recent")
 
     def __init__(self, teacher: Teacher) -> None:
         self.teacher = teacher
         self.history = TaskHistory(teacher.space)
         self.score_sum = 0.0
         self.count = 0
+        self.extremes = (np.inf, -np.inf)
+        self.recent: tuple[float, float, float] | None = None  # the last period's mean, lowest and highest
         self._tables: list[np.ndarray] = []
         self._scores: list[Any] = []
 
@@ -44,6 +46,10 @@ class TeacherLog(Stateful):
             self.history.add(Tasks(self.teacher.space, np.concatenate(self._tables)), scores)
             self.score_sum += float(scores.sum())
             self.count += len(scores)
+            self.extremes = (
+                float(scores.min(initial=self.extremes[0])),
+                float(scores.max(initial=self.extremes[1])),
+            )
             self._tables, self._scores = [], []
 
     def write(self, writer: SummaryWriter | None, steps: int) -> dict[str, float]:
@@ -56,7 +62,8 @@ class TeacherLog(Stateful):
             if writer is not None:
                 self._write_histograms(writer, steps)
             self.history.end_period(steps)
-            self.score_sum, self.count = 0.0, 0
+            self.recent = (self.score_sum / self.count, *self.extremes)
+            self.score_sum, self.count, self.extremes = 0.0, 0, (np.inf, -np.inf)
         if writer is not None:
             for tag, value in scalars.items():
                 writer.add_scalar(tag, value, steps)
@@ -70,9 +77,6 @@ class TeacherLog(Stateful):
             writer.add_histogram_raw(
                 f"tasks/{axis.name}", *summary, edges[1:].tolist(), counts.tolist(), steps
             )
-
-    def status(self) -> str:
-        return self.teacher.status()
 
     def pictures(self) -> dict[str, np.ndarray]:
         drawable = self.history.axes and len(self.history.totals)
