@@ -33,6 +33,7 @@ _LAZY = {
     "compare": "currl.experiments.comparing",
     "resume": "currl.experiments.comparing",
     "report": "currl.experiments.reporting",
+    "serve_teacher": "currl.wrappers.remote",
     "reproduce": "currl.experiments.reproducing",
     "CheckpointCallback": "currl.wrappers.checkpoint",
     "save_checkpoint": "currl.wrappers.checkpoint",

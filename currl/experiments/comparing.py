@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,15 @@ from currl.experiments import folder as names
 from currl.experiments.arms import BASELINE, Sweep, make_arms
 from currl.experiments.comparison import Comparison
 from currl.experiments.config import RunConfig
-from currl.experiments.parallel import Workers, notify, usable_cores
+from currl.experiments.jobs import Job, LocalPool
+from currl.experiments.parallel import usable_cores
 from currl.experiments.problems import Env, base_problem, load, short_name
-from currl.experiments.progress import Status, progress_bars
-from currl.experiments.training import RunResult, lengthened, resume_run, start_run, started
+from currl.experiments.progress import progress_bars
+from currl.experiments.training import RunResult, lengthened, resume_run
 from currl.experiments.verdict import summarise
 from currl.locking import FolderLock
 from currl.problem import BaseProblem
 from currl.storage import write_json
-from currl.teacher import Teacher
 from currl.teachers import TEACHERS
 
 MAX_RUNS = 100_000
@@ -34,35 +34,6 @@ class ComparisonResult:
     @property
     def verdict(self) -> str:
         return self.summary["verdict"]
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run, with all that another process needs for it."""
-
-    name: str
-    folder: Path
-    config: RunConfig
-    problem: BaseProblem | None  # None if the config names it
-    teacher_class: type[Teacher]  # the caller may have registered it
-
-    def base_problem(self) -> BaseProblem:
-        problem = self.problem or base_problem(self.config)
-        if self.config.teacher not in TEACHERS:
-            TEACHERS.register(str(self.config.teacher), self.teacher_class)
-        return problem
-
-    def check(self) -> None:
-        with started(self.base_problem(), self.config):
-            pass
-
-    def run(self, show: Callable[[str, Status], None] = notify) -> None:
-        if (self.folder / names.CONFIG).exists():
-            resume_run(
-                self.folder, self.base_problem(), lambda each: show(self.name, each), self.config.steps
-            )
-        else:
-            start_run(self.folder, self.config, self.base_problem(), lambda each: show(self.name, each))
 
 
 def compare(
@@ -96,7 +67,7 @@ def compare(
     given = problem if config.env is None else None
     with _workers(workers, ray, len(arms) * seeds) as pool:
         # Before the folder exists, and before any arm has spent hours.
-        pool.map(Job.check, [(_job(arm.name, Path(), arm.config, given),) for arm in arms])
+        pool.check([_job(arm.name, Path(), arm.config, given) for arm in arms])
         folder, lock = names.claim(out, f"{short_name(config)}-comparison")
         with lock:
             return _complete(Comparison.write(folder, arms, seed_list), given, pool, progress)
@@ -136,7 +107,7 @@ def _workers(count: int | None, ray: str | None, runs: int) -> Any:
         from currl.experiments.cluster import Cluster
 
         return Cluster(ray)
-    return Workers(min(usable_cores() if count is None else check_integer("workers", count, 1), runs))
+    return LocalPool(min(usable_cores() if count is None else check_integer("workers", count, 1), runs))
 
 
 def _unfinished(comparison: Comparison) -> list[tuple[str, Path, RunConfig]]:
@@ -152,12 +123,12 @@ def _unfinished(comparison: Comparison) -> list[tuple[str, Path, RunConfig]]:
 def _complete(
     comparison: Comparison, problem: BaseProblem | None, pool: Any, progress: bool
 ) -> ComparisonResult:
-    jobs = [(_job(*run, problem),) for run in _unfinished(comparison)]
+    jobs = [_job(*run, problem) for run in _unfinished(comparison)]
     if skipped := len(comparison.arms) * len(comparison.seeds) - len(jobs):
         print(f"Skipping {skipped} finished runs; {len(jobs)} remain.", file=sys.stderr)
     try:
         with progress_bars(progress) as show:
-            pool.map(Job.run, jobs, show)
+            pool.run(jobs, show)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Continue with: currl resume {comparison.folder}") from None
     comparison = Comparison.read(comparison.folder)

@@ -1,4 +1,8 @@
-"""Why a run is stuck, in a few words."""
+"""What a run has to say: its teacher's changes of course, and why it is stuck."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
 
 _NEARLY_ALL = 0.995
 
@@ -21,3 +25,18 @@ def diagnose(recent: tuple[float, float, float] | None, threshold: float | None,
     if solved:
         return "everything is solved: the teacher's tasks have no more to teach"
     return "nothing succeeds yet: the space may need easier tasks" if failing else ""
+
+
+@contextlib.contextmanager
+def heard_changes(hear: Callable[[str], None]) -> Iterator[None]:
+    """Pass on what teachers log inside the block, such as promotions."""
+    logger, handler = logging.getLogger("currl.teachers"), logging.Handler()
+    handler.emit = lambda record: hear(record.getMessage())  # type: ignore[method-assign]
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

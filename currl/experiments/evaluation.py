@@ -62,7 +62,8 @@ class Evaluator(Stateful):
         # Ties go to the task drawn first, which favours no region of the space.
         worst = first_rows[np.lexsort((first_rows, means))[: math.ceil(len(means) / 10)]]
         rows = np.tile(worst, math.ceil(len(self.tasks) / 4 / len(worst)))
-        return float(self.training.evaluate(self.tasks[rows], _SCREENING_SEED + 2**20)[0].mean())
+        replayed = self.training.evaluate(self.tasks[rows], _SCREENING_SEED + 2**20)[0]
+        return float(min(replayed.mean(), self.full_scores.mean()))  # by luck they may do better than all
 
     def _evaluate_fully(self, seconds: float) -> int:
         self.full_steps = self.training.steps

@@ -47,9 +47,9 @@ def write_comparison(comparison: Comparison, summary: dict[str, Any]) -> None:
 
 
 def _comparison_summaries(comparison: Comparison, summary: dict[str, Any]) -> Iterator[tuple[int, Summary]]:
-    headings, *rows = ([_markdown_text(cell) for cell in row] for row in table_rows(summary))
+    headings, *rows = ([markdown_text(cell) for cell in row] for row in table_rows(summary))
     table = "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-    yield 0, text_pb("verdict", f"{_markdown_text(summary['verdict'])}\n\n{table}")
+    yield 0, text_pb("verdict", f"{markdown_text(summary['verdict'])}\n\n{table}")
 
     bands = []
     for arm in comparison.arms:
@@ -82,5 +82,5 @@ def _comparison_summaries(comparison: Comparison, summary: dict[str, Any]) -> It
     yield 0, Summary(value=[Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, tensor=tensor, metadata=plugin)])
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"[^\w .,:;%=/()-]|_", lambda match: f"&#{ord(match[0])};", text)

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from currl.experiments.arms import BASELINE
 from currl.experiments.comparison import Comparison
@@ -62,7 +62,11 @@ def sampling(
             axes, blocks, labels, ticks, horizon, position == 0, cmap="magma", norm=PowerNorm(0.6, 0, top)
         )
         figure.colorbar(
-            image, aspect=30, location="top", label=f"{name}: tasks, as a multiple of an even share"
+            image,
+            aspect=30,
+            location="top",
+            ticks=MaxNLocator(4),
+            label=f"{name}: tasks, as a multiple of an even share",
         )
     return figure
 

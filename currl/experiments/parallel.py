@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 import cloudpickle
 
@@ -99,7 +99,7 @@ class Workers:
         finally:
             self._idle.put(process)
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

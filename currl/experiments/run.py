@@ -16,9 +16,9 @@ from torch.utils.tensorboard import SummaryWriter
 from currl.errors import CurrlError
 from currl.experiments import folder as names
 from currl.experiments.config import RunConfig
-from currl.experiments.diagnosis import diagnose
+from currl.experiments.diagnosis import diagnose, heard_changes
 from currl.experiments.evaluation import Evaluator
-from currl.experiments.events import film, hyperparameters
+from currl.experiments.events import film, hyperparameters, markdown_text
 from currl.experiments.interrupts import DeferredInterrupt
 from currl.experiments.mastery import Mastery
 from currl.experiments.progress import Status
@@ -53,6 +53,7 @@ class Run:
         self._logged_at = (-1, 0.0)  # steps and seconds
         self._next_log_steps = 0
         self._next_status = 0.0
+        self._changes: list[str] = []
 
     def restore(self) -> None:
         """Go back to the last good checkpoint, and say so."""
@@ -63,7 +64,7 @@ class Run:
             self.evaluator.load_state_dict(state["evaluator"])
             self.mastery.load_state_dict(state["mastery"])
             self._earlier_seconds, self._logged_at, self._next_log_steps = state["clock"]
-            events = state["events"]
+            events, self._changes = state["events"], state["changes"]
         else:
             note = f"{self.folder} has no checkpoint yet. Continuing from step 0."
         print(note, file=sys.stderr)
@@ -77,7 +78,11 @@ class Run:
         self._show = show
         self._started = time.monotonic()
         try:
-            with DeferredInterrupt() as self._interrupt, SummaryWriter(str(self.folder)) as self._writer:
+            with (
+                DeferredInterrupt() as self._interrupt,
+                SummaryWriter(str(self.folder)) as self._writer,
+                heard_changes(self._note_change),
+            ):
                 if self._logged_at[0] < 0:
                     self._add_summary(hyperparameters(self.config))
                 with contextlib.suppress(_Solved):
@@ -120,6 +125,10 @@ class Run:
             self._show(self._status())
             if self._picture_timer.is_due():
                 self._draw(final=False)
+
+    def _note_change(self, message: str) -> None:
+        self._changes.append(f"step {self.training.steps:,}: {message}")
+        self._writer.add_text("teacher/changes", markdown_text(message), self.training.steps)
 
     def _status(self) -> Status:
         training, curve = self.training, self.evaluator.curve
@@ -165,6 +174,7 @@ class Run:
             "training": self.training.state_dict(),
             "evaluator": self.evaluator.state_dict(),
             "mastery": self.mastery.state_dict(),
+            "changes": self._changes,
             "clock": [self._seconds, self._logged_at, self._next_log_steps],
             "events": event_sizes(self.folder),
         }
@@ -180,6 +190,8 @@ class Run:
             "mastery": self.mastery.record(),
         }
         write_state(self.folder / names.RECORD, record)
+        if self._changes:
+            (self.folder / "teacher.log").write_text("\n".join([*self._changes, ""]), "utf-8")
 
     def _conclude(self) -> dict[str, Any]:
         evaluator, steps = self.evaluator, self.training.steps

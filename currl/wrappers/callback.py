@@ -125,6 +125,7 @@ def find_teacher_wrapper(venv: VecEnv) -> Any:
         if len(found) > 1:
             raise CurrlError("For several environments, use currl.make_vec_env in place of many TeacherEnvs.")
         return found[0] if found else None
+    inner = vars(inner).get("vector_env", inner)  # currl's PPO keeps a Gymnasium vector environment there
     while "recipe" not in vars(inner) and "env" in vars(inner):  # down through Gymnasium's vector wrappers
         inner = inner.env
     return inner if "recipe" in vars(inner) else None
