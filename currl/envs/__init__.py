@@ -9,8 +9,8 @@ from currl.batched import BatchedEnv
 from currl.errors import check_options
 
 
-def register_batched(env_id: str, single: str, batched: str, **kwargs: Any) -> None:
-    """Register an id with its single and batched classes, as "module:Class" paths."""
+def register_batched(env_id: str, single: Any, batched: str | type, **kwargs: Any) -> None:
+    """Register an id with its single and batched classes, or their "module:Class" paths."""
     gymnasium.register(env_id, single, kwargs=kwargs)
     _BATCHED[env_id] = batched
 
@@ -21,15 +21,19 @@ def make_batched(env_id: object, n_envs: int, **kwargs: Any) -> BatchedEnv | Non
         return None
     kwargs = {**gymnasium.spec(env_id).kwargs, **kwargs}
     kwargs.pop("render_mode", None)  # a batch can always be rendered
-    batched_class = pkgutil.resolve_name(_BATCHED[env_id])
+    entry = _BATCHED[env_id]
+    batched_class = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     check_options(env_id, batched_class, kwargs)
     return batched_class(n_envs, **kwargs)
 
 
-_BATCHED: dict[str, str] = {}
+_BATCHED: dict[str, str | type] = {}
 
 register_batched(
     "currl/KeyDoorLight-v0",
     "currl.envs.key_door_light:KeyDoorLight",
     "currl.envs.key_door_light:BatchedKeyDoorLight",
 )
+register_batched("currl/Hallway-v0", "currl.envs.hallway:Hallway", "currl.envs.hallway:BatchedHallway")
+register_batched("currl/PointMaze-v0", "currl.envs.point:PointMaze", "currl.envs.point:BatchedPointMaze")
+register_batched("currl/PointMass-v0", "currl.envs.point:PointMass", "currl.envs.point:BatchedPointMass")

@@ -43,14 +43,15 @@ class _Assignment:
 
 def derived_formulas(owner: object, changed: frozenset[str]) -> list[Formula]:
     """The formulas to evaluate, in order, after setting the `changed` attributes of `owner`."""
-    formulas = _formulas(type(owner), changed)
+    cls: type = type(owner)
+    formulas = _formulas(cls, changed)
     for formula in formulas:
         try:
             holds = np.array_equal(formula.evaluate(owner), getattr(owner, formula.attribute))
         except (NameError, AttributeError):  # the formula uses a local of the constructor
             holds = False
         if not holds:
-            raise _stale(type(owner), changed, formula.attribute)
+            raise _stale(cls, changed, formula.attribute)
     return formulas
 
 
@@ -120,7 +121,7 @@ def _assignments(definition: Any, conditions: frozenset[str] | None = None) -> I
     """The assignments under a node, in order. Those in a branch or loop also depend on its header."""
     for node in ast.iter_child_nodes(definition):
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value is not None:
-            written = node.targets if isinstance(node, ast.Assign) else [node.target]
+            written: list[ast.expr] = node.targets if isinstance(node, ast.Assign) else [node.target]
             plain = conditions is None and not isinstance(node, ast.AugAssign) and len(written) == 1
             for target, value in _pairs(written, node.value):
                 names = {name for each in target for name in _written(each)}

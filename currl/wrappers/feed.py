@@ -46,7 +46,8 @@ class TaskFeed(Stateful):
         self.started = False
         self.has_marks = False
         #: The signals that the wrapper supplies; the rest come from the learner, through the callback.
-        self.wrapper_needs = [name for name in (*teacher.needs, *teacher.uses) if name not in LEARNER_SIGNALS]
+        self.wrapper_needs = [name for name in teacher.needs if name not in LEARNER_SIGNALS]
+        self.wrapper_needs += [name for name in ("length", "return") if name in teacher.uses]
         self.held = HeldEpisodes(n_envs, [name for name in teacher.needs if name in LEARNER_SIGNALS])
 
         #: Set by a learner that masks untrained steps and routes players, as currl's PPO does.
@@ -84,7 +85,9 @@ class TaskFeed(Stateful):
 
     def finish(self, rows: Any, scores: Any, signals: dict[str, Any]) -> None:
         """Report the episodes that `rows` have just ended."""
-        tasks = Tasks(self.space, self._playing.take(rows, axis=0))
+        one = len(rows) == 1
+        table = self._playing[rows[0], None].copy() if one else self._playing.take(rows, axis=0)
+        tasks = Tasks(self.space, table)
         if self.held.names:
             self.held.hold(rows, tasks, scores, signals)
         else:
@@ -126,7 +129,8 @@ class TaskFeed(Stateful):
 
     def _ask(self, n: int) -> np.ndarray:
         table = self.teacher.ask(n).table
-        if not np.count_nonzero(table[:, UNTRAINED:FIRST_CODE]):
+        marks = table[:, UNTRAINED:FIRST_CODE]
+        if not (any(marks.tolist()[0]) if n == 1 else np.count_nonzero(marks)):
             return table
         self.has_marks = True
         # SB3 resets before it starts the callbacks. Without a side player, `before_step` refuses to go on.

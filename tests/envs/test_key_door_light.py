@@ -176,33 +176,26 @@ def scripted_actions(states):
     return np.where(offset.any(axis=1), moves, TOGGLE)
 
 
-def solved_in_time(batch):
-    solved, over = np.zeros((2, batch.n_envs), bool)
+def shortest_solution(states):
+    """In steps, with the door closed and the light off: four walks and two toggles."""
+    return np.abs(np.diff(states[:, :10].reshape(-1, 5, 2), axis=1)).sum(axis=(1, 2)) + 2
+
+
+def test_a_script_solves_every_task_in_time_and_by_the_shortest_way():
+    batch, codes = every_task(25)
+    shortest, hardest = shortest_solution(batch.states), codes[:, 1:].all(axis=1)
+    solved_at, over = np.zeros(len(codes), int), np.zeros(len(codes), bool)
     while not over.all():
         _, terminated, truncated = batch.step(scripted_actions(batch.states))
-        solved |= terminated & ~over
+        solved_at[terminated & ~over] = batch.states[terminated & ~over, rules.TIME]
         over |= terminated | truncated
-    return solved
+    assert solved_at.all()
+    assert (solved_at[hardest] == shortest[hardest]).all()
 
 
-def test_a_script_solves_random_layouts_of_every_task_in_time():
-    assert solved_in_time(every_task(10)[0]).all()
-
-
-@pytest.mark.parametrize("size", [5, 6, 20, 60])
-def test_a_script_solves_the_most_spread_out_layouts_in_time(size):
-    """Every way to put the objects in the corners of their sides, where the paths are longest."""
-    layouts = []
-    for wall in (2, size // 2, size - 2):
-        near, far = (
-            list(itertools.product(xs, (0, size - 1))) for xs in ((0, wall - 1), (wall + 1, size - 1))
-        )
-        for switches, door, flag in itertools.product(itertools.permutations(near, 3), (0, size - 1), far):
-            layouts.append([*itertools.chain(*switches), wall, door, *flag])
-    batch = BatchedKeyDoorLight(len(layouts))
-    batch.reset(np.arange(len(layouts)), SPACE.from_codes([[size, 1, 1]] * len(layouts)))
-    batch.states[:, :10], batch.states[:, rules.WALL_AXIS] = layouts, 0
-    assert solved_in_time(batch).all()
+def test_the_horizon_leaves_room_in_200_000_layouts():
+    batch, codes = every_task(1000, sizes=range(11, 61))
+    assert (shortest_solution(batch.states) <= 6 * codes[:, 0]).all()
 
 
 def test_single_environments_play_what_a_batch_plays():

@@ -66,7 +66,7 @@ class SingleEcho(SingleEnv):
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr(currl.envs, "_BATCHED", dict(currl.envs._BATCHED))
-    currl.envs.register_batched(TOY, f"{__name__}:SingleEcho", f"{__name__}:BatchedEcho")
+    currl.envs.register_batched(TOY, SingleEcho, BatchedEcho)
     yield
     del gymnasium.registry[TOY]
 

@@ -69,6 +69,15 @@ def test_a_signal_comes_from_the_last_info():
     assert teacher.told > 4
 
 
+def test_an_optional_signal_is_supplied_if_it_is_at_hand():
+    teacher = Ledger()
+    teacher.uses = ("length", "distance")
+    with Driver("single", Echo, teacher) as driver:
+        driver.reset()
+        driver.run(3)
+    assert [(each["length"], "distance" in each) for each in teacher.heard] == [(1, False), (2, False)]
+
+
 def test_success_flags_are_never_mixed_with_returns():
     only_on_success = reporting(lambda level: {"is_success": True} if level % 3 == 0 else {})
     told = scores("single", only_on_success)
