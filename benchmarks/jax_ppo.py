@@ -9,7 +9,7 @@ import json
 import os
 import time
 
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512")
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 import gymnax

@@ -1,0 +1,85 @@
+"""Every file in envs/ trains, and the examples are the environments that they claim to be."""
+
+import json
+import runpy
+import tempfile
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import currl
+from currl.cli import main
+
+ENVS = Path(__file__).parents[1] / "envs"
+FILES = sorted(ENVS.glob("*.py"))
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # PointMaze writes its model there
+
+
+def load(name):
+    return runpy.run_path(str(ENVS / name))
+
+
+@pytest.mark.filterwarnings("error:.*may ignore")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_the_file_trains_when_run(path, tmp_path, monkeypatch):
+    # A run is judged on at least 200 episodes, which an untrained learner plays to their time limit.
+    sample = currl.Problem.evaluation_tasks
+    monkeypatch.setattr(currl.Problem, "evaluation_tasks", lambda problem, n, rng: sample(problem, 2, rng))
+    small = {"n_envs": 2, "n_steps": 32, "batch_size": 64}
+    monkeypatch.setattr(currl, "train", partial(currl.train, out="run", steps=64, learner_options=small))
+    runpy.run_path(str(path), run_name="__main__")
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    assert result["steps"] == 64 and np.isfinite(result["score"])
+
+
+def test_the_command_solves_frozen_lake(tmp_path):
+    main(["train", str(ENVS / "frozen_lake.py"), "--until", "0.99", "--out", "run"])
+    assert json.loads((tmp_path / "run" / "result.json").read_text())["solved_at"] < 100_000
+
+
+def test_the_cached_view_is_minigrids_own():
+    example, rng = load("minigrid_doorkey.py"), np.random.default_rng(0)
+    colours = {"empty": 0, "wall": 5, "key": 4, "goal": 1, "door": 4}
+    cells = np.column_stack(
+        [example["OBJECTS"], [colours[name] for name, _ in example["KINDS"]], example["STATES"]]
+    )
+    seen, successes, steps = 0, 0, 0
+    for size, episodes in ((5, 30), (6, 10), (8, 10)):
+        ours, real = example["CachedDoorKey"](size), gym.make(f"MiniGrid-DoorKey-{size}x{size}-v0")
+        for seed in range(episodes):
+            results = [env.reset(seed=seed) for env in (ours, real)]
+            while True:
+                (view, *outcome), (observation, *expected) = results
+                one_hot = view.reshape(49, -1)
+                assert (one_hot @ cells == observation["image"].reshape(49, 3)).all()
+                assert outcome == expected
+                seen, steps = seen | one_hot.any(axis=0), steps + 1
+                if any(outcome[1:3]):
+                    successes += outcome[1]
+                    break
+                action = rng.choice(7, p=[0.15, 0.15, 0.3, 0.15, 0.03, 0.2, 0.02])
+                results = [env.step(action) for env in (ours, real)]
+    assert seen.all() and successes > 5
+    assert len(ours.views) < steps / 3
+
+
+def test_point_mazes_path_is_open_and_places_the_goal():
+    example = load("point_maze.py")
+    env, path = example["PointMaze"](), example["PATH"]
+    assert all(np.abs(np.subtract(here, there)).sum() == 1 for here, there in pairwise(path))
+    for distance in range(1, len(path)):
+        observation, _ = env.reset(seed=0, options={"task": {"distance": distance}})
+        cells = [
+            tuple(env.unwrapped.maze.cell_xy_to_rowcol(observation[key]))
+            for key in ("achieved_goal", "desired_goal")
+        ]
+        assert cells == [path[0], path[distance]]
