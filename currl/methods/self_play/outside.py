@@ -1,0 +1,215 @@
+"""Self-play on any Gymnasium environment that can save, restore and compare its states."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
+
+from currl.batched import select_rows
+from currl.envs.arena import Arena, StepResult
+from currl.errors import CurrlError
+from currl.state import State
+from currl.tasks import Tasks
+from currl.teachers.baselines import Uniform
+from currl.teachers.self_play import SelfPlay
+from currl.wrappers.apply import layers
+from currl.wrappers.receiver import EPISODE_KEY, TaskReceiver, _layer_state
+from currl.wrappers.recipe import EnvRecipe
+from currl.wrappers.scoring import Scorer
+
+DEFAULT_MAX_STEPS = 500  # for an environment without a time limit
+MAX_OBSERVATION_NUMBERS = 10_000
+PROTOCOL = {
+    "get_state": "get_state(self), which returns all that decides the future as one array of numbers",
+    "set_state": "set_state(self, state), which restores such an array and returns the observation",
+    "same_state": "same_state(self, state, goal), which says whether two such arrays are close enough",
+}
+
+
+class OutsideArena(Arena):
+    """Bob sees the flattened observation, then the goal's, 1 for a game, and the share of its steps spent.
+
+    A saved state is the observation followed by what `get_state` gave.
+    """
+
+    state_fields = ("scorer", "_goals", "_clocks", "_scores")
+    observations: np.ndarray
+
+    def __init__(self, recipe: EnvRecipe, teacher: SelfPlay, n_envs: int) -> None:
+        plain = Uniform(teacher.space)
+        with recipe.trial_copy(teacher.space) as trial:
+            self._own_space = trial.observation_space
+            self._example = _checked_state(trial, teacher.games.sample(1, np.random.default_rng(0)))
+            limits = [layer._max_episode_steps for layer in layers(trial) if isinstance(layer, TimeLimit)]
+        recipe.check(plain)
+        self._envs = [recipe.receiver_factory(plain)() for _ in range(n_envs)]
+        self._methods: list[Any] = [None] * n_envs  # looked up at each reset, which may swap the environment
+        self._seeds: list[int | None] = [None] * n_envs
+        self.max_steps = teacher.max_steps or min(limits, default=DEFAULT_MAX_STEPS)
+        self.scorer = Scorer(recipe.score)
+        self.action_space = self._envs[0].action_space
+
+        flat: Any = spaces.flatten_space(self._own_space)
+        self._width = width = flat.shape[0]
+        self._is_flat = self._own_space.shape == flat.shape and isinstance(self._own_space, spaces.Box)
+        low, high = np.r_[flat.low, flat.low.clip(None, 0), 0, 0], np.r_[flat.high, flat.high.clip(0), 1, 1]
+        self.observation_space = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        self.observations = np.zeros((n_envs, 2 * width + 2), np.float32)
+        self._goals: list[np.ndarray | None] = [None] * n_envs  # None in an ordinary episode
+        self._clocks = np.zeros(n_envs, np.int64)
+        self._scores = np.zeros(n_envs)
+
+    def _flat(self, observation: Any) -> Any:
+        return observation if self._is_flat else spaces.flatten(self._own_space, observation)
+
+    def _own_state(self, saved: np.ndarray) -> np.ndarray:
+        return saved[self._width :].astype(self._example.dtype).reshape(self._example.shape)
+
+    def seed(self, seed: int | None) -> None:
+        self._seeds = [None if seed is None else seed + row for row in range(len(self._envs))]
+
+    def reset(self, rows: np.ndarray, tasks: Tasks) -> None:
+        self.observations[rows] = 0
+        for row, task in zip(rows.tolist(), tasks.table, strict=True):
+            env = self._envs[row]
+            env.receive(task.copy())
+            self.observations[row, : self._width] = self._flat(env.reset(seed=self._seeds[row])[0])
+            self._methods[row] = _protocol(env)
+            self._seeds[row] = self._goals[row] = None
+
+    def save(self, rows: np.ndarray) -> np.ndarray:
+        saved = np.empty((len(rows), self._width + self._example.size))
+        saved[:, : self._width] = self.observations[rows, : self._width]
+        for i, row in enumerate(rows.tolist()):
+            saved[i, self._width :] = np.ravel(self._methods[row]["get_state"]())
+        return saved
+
+    def pose(self, rows: np.ndarray, starts: np.ndarray, goals: np.ndarray, clocks: np.ndarray) -> None:
+        width = self._width
+        for row, start, goal in zip(rows.tolist(), starts, goals, strict=True):
+            self.observations[row, :width] = self._flat(
+                self._methods[row]["set_state"](self._own_state(start))
+            )
+            self._goals[row] = self._own_state(goal)
+        self._clocks[rows] = clocks
+        self.observations[rows, width:] = np.c_[goals[:, :width], np.ones(len(rows)), clocks / self.max_steps]
+
+    def already_won(self, starts: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        pairs = zip(self._methods, map(self._own_state, starts), map(self._own_state, goals), strict=False)
+        return np.array([bool(methods["same_state"](start, goal)) for methods, start, goal in pairs], bool)
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> StepResult:
+        n, seen = len(rows), []
+        rewards, (terminated, truncated, met) = np.zeros(n, np.float32), np.zeros((3, n), bool)
+        for i, (row, action) in enumerate(zip(rows.tolist(), actions, strict=True)):
+            observation, rewards[i], terminated[i], truncated[i], info = self._envs[row].step(action)
+            seen.append(self._flat(observation))
+            if (goal := self._goals[row]) is not None:
+                methods = self._methods[row]
+                met[i] = methods["same_state"](methods["get_state"](), goal)
+            elif episode := info.get(EPISODE_KEY):
+                self._scores[row] = self._score(row, episode)
+        self.observations[rows, : self._width] = seen
+        self._clocks[rows] += 1
+        self.observations[:, -1] = self.observations[:, -2] * self._clocks / self.max_steps
+        return rewards, terminated, truncated, met
+
+    def _score(self, row: int, episode: Any) -> float:
+        env: Any = self._envs[row]
+        summary = {"r": episode.raw_return, "l": episode.length}
+        info = {**episode.info, "task": env.space.plain(env.next_task.tolist()), "episode": summary}
+        return self.scorer(info, episode.raw_return)
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return self._scores.take(rows)
+
+    def with_empty_goal(self, observations: Any) -> Any:
+        if not self._is_flat:
+            parts = observations.values() if isinstance(observations, dict) else [observations]
+            n = len(next(iter(parts)))
+            observations = np.array([self._flat(select_rows(observations, row)) for row in range(n)])
+        return super().with_empty_goal(observations)
+
+    def render(self, row: int) -> np.ndarray:
+        return self._envs[row].render()  # type: ignore[return-value]
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+    def state_dict(self) -> State:
+        episodes = [
+            methods and _running_episode(env, methods["get_state"])
+            for env, methods in zip(self._envs, self._methods, strict=True)
+        ]
+        return {**super().state_dict(), "episodes": episodes, "seeds": list(self._seeds)}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict({name: state[name] for name in state.keys() - {"episodes", "seeds"}})
+        self._seeds = list(state["seeds"])
+        for row, (env, episode) in enumerate(zip(self._envs, state["episodes"], strict=True)):
+            if episode is not None:
+                env.load_episode_state(episode)
+                self._methods[row] = _protocol(env)
+                self._methods[row]["set_state"](episode["simulator"].copy())
+
+
+def _running_episode(env: TaskReceiver, get_state: Callable[[], Any]) -> State:
+    """As `TaskReceiver.episode_state` gives it, with `get_state` standing in for `state_dict`."""
+    return {
+        "progress": [env.next_task, env.next_task, env._return, env._length, None],
+        "generator": env.unwrapped.np_random.bit_generator.state,
+        "layers": [_layer_state(layer) for layer in layers(env.env)],
+        "simulator": np.array(get_state()),
+    }
+
+
+def _protocol(env: TaskReceiver) -> dict[str, Callable[..., Any]]:
+    stack = list(layers(env))
+    found = {
+        name: getattr(layer, name) for layer in reversed(stack) for name in PROTOCOL if hasattr(layer, name)
+    }
+    if missing := [text for name, text in PROTOCOL.items() if name not in found]:
+        raise CurrlError(
+            f"Self-play must save, restore and compare the states of {type(env.unwrapped).__name__}. "
+            f"Add to it, or to a wrapper around it: {'; '.join(missing)}. See envs/mountain_car.py."
+        )
+    return found
+
+
+def _checked_state(env: TaskReceiver, tasks: Tasks) -> np.ndarray:
+    """One state, after trying the protocol: a restored state must look and play on as the saved one did."""
+    space = env.observation_space
+    if not space.is_np_flattenable or spaces.flatdim(space) > MAX_OBSERVATION_NUMBERS:
+        raise CurrlError(
+            f"Self-play flattens observations into at most {MAX_OBSERVATION_NUMBERS:,} numbers, which "
+            f"{space} does not fit. Reduce them in an observation wrapper."
+        )
+    env.receive(tasks.table[0])
+    env.action_space.seed(0)
+    seen = env.reset(seed=0)[0]
+    for _ in range(3):  # so that velocities and the like are not those of every start
+        seen, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        if terminated or truncated:
+            seen = env.reset()[0]
+    seen, given = spaces.flatten(space, seen), _protocol(env)["get_state"]()
+    state = np.array(given) if isinstance(given, np.ndarray | np.number | int | float) else None
+    if state is None or state.dtype.kind not in "fiub":
+        raise CurrlError(f"get_state must return one NumPy array of numbers, not {given!r:.80}.")
+    env.reset(seed=1)
+    methods = _protocol(env)
+    restored = methods["set_state"](state.copy())
+    if restored is None:
+        raise CurrlError("set_state returned nothing. It must return the restored state's observation.")
+    if np.shape(flat := spaces.flatten(space, restored)) != np.shape(seen) or not np.allclose(
+        flat, seen, atol=1e-5
+    ):
+        raise CurrlError(
+            f"After set_state(get_state()) the observation is {flat}, but it was {seen}. Save all that is "
+            "observed, and put set_state outside any wrapper that changes observations."
+        )
+    if not methods["same_state"](methods["get_state"](), state):
+        raise CurrlError("After set_state(state), same_state(get_state(), state) is false. It must be true.")
+    return state
