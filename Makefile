@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/currl compare key-door-light --teachers target,uniform,auto --seeds 3 --steps 4000000 --until 0.9
+	$(BIN)/currl compare key-door-light --teachers target,uniform,auto --seeds 5 --steps 4000000 --until 0.9
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -28,6 +28,7 @@ _LAZY = {
     "make_vector_env": "currl.wrappers.vector",
     "RandomWalk": "currl.wrappers.walks",
     "Problem": "currl.methods.problem",
+    "DataProblem": "currl.supervised.data_problem",
     "train": "currl.experiments.training",
     "evaluate": "currl.experiments.training",
     "compare": "currl.experiments.comparing",

@@ -27,6 +27,9 @@ PROBLEMS: Registry[BaseProblem] = Registry(
     "currl.problems",
     {
         "key-door-light": "currl.methods.key_door_light:problem",
+        "digits": "currl.supervised.digits:problem",
+        "addition": "currl.supervised.addition:problem",
+        "programs": "currl.supervised.programs:problem",
         "hallway": "currl.methods.hallway:problem",
         "point-maze": "currl.methods.point:maze",
         "point-maze-starts": "currl.methods.point:maze_starts",
@@ -101,6 +104,9 @@ def configured(problem: BaseProblem, config: RunConfig) -> BaseProblem:
     for name in (changes.get("teacher", problem.teacher), *config.teacher_options):
         if name not in TEACHERS:
             raise unknown("teacher", name, TEACHERS.names())
+        known = {*problem.teacher_settings(name), "target"}
+        for option in config.teacher_options.get(name, {}).keys() - known:  # also of teachers not in use
+            raise unknown(f"{name} option", option, known)
     learner_options = problem.learner_options | config.learner_options
     return dataclasses.replace(
         problem, **changes, teacher_options=teacher_options, learner_options=learner_options

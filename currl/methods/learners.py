@@ -61,16 +61,15 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
     from stable_baselines3 import HerReplayBuffer
 
     learner_class = _learner_class(name)
-    known = {*inspect.signature(learner_class).parameters, "n_envs", "normalize", "shared_layers"}
-    for option in settings.keys() - (known := known - {"env", "seed", "tensorboard_log"}):
-        raise unknown(f"{name} option", option, known)
+    _check_settings(name, learner_class, settings)
     options = {key: value for key, value in settings.items() if key != "n_envs"}
+    options["policy_kwargs"] = dict(options.get("policy_kwargs") or {})  # SB3 writes to it
     env = _normalized(env, options.pop("normalize"), options.get("gamma", 0.99))
     if layers := options.pop("shared_layers", None):
         from currl.agents import SharedMlp
 
         shared = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": layers}}
-        options["policy_kwargs"] = {**shared, "net_arch": [], **options.get("policy_kwargs", {})}
+        options["policy_kwargs"] = {**shared, "net_arch": [], **options["policy_kwargs"]}
     if LEARNERS[name].hindsight:
         if "achieved_goal" not in getattr(env.observation_space, "spaces", ()):
             raise CurrlError(f"{name} needs observations with 'achieved_goal' and 'desired_goal'. Use sac.")
@@ -80,6 +79,26 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
         return learner_class(**{"policy": policy, "device": "cpu", **options}, env=env, seed=seed)
     except (AssertionError, NotImplementedError, TypeError, ValueError) as error:  # SB3 checks by assertion
         raise CurrlError(f"{name} cannot be built: {error}. Change its options, or the learner.") from error
+
+
+def _check_settings(name: str, learner_class: type, settings: dict[str, Any]) -> None:
+    defaults = {key: each.default for key, each in inspect.signature(learner_class).parameters.items()}
+    known = {*defaults, "n_envs", "normalize", "shared_layers"} - {
+        "env",
+        "seed",
+        "tensorboard_log",
+        "_init_setup_model",
+    }
+    for option, value in settings.items():
+        if option not in known:
+            raise unknown(f"{name} option", option, known)
+        # SB3 stores most numbers unchecked, and fails on them only once it trains.
+        if (
+            isinstance(defaults.get(option), int | float)
+            and isinstance(value, str)
+            and not value.startswith("auto")
+        ):
+            raise CurrlError(f"The {name} option {option} must be a number, not {value!r}.")
 
 
 def _learner_class(name: str) -> Any:
