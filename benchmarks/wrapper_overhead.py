@@ -9,6 +9,7 @@ make episodes longer, and flatter the teacher.
 
 import argparse
 import importlib.util
+import queue
 import statistics
 import time
 import warnings
@@ -93,6 +94,8 @@ def measure_syllabus(turns):
         curriculum = make_multiprocessing_curriculum(
             DomainRandomization(space), use_simple_queues=simple_queues
         )
+        # It logs a timing for each episode into a pipe, which blocks for good once it is full.
+        curriculum.components._task_time_queue = queue.SimpleQueue()
 
         def make(components=curriculum.components, buffer_size=buffer_size):
             return GymnasiumSyncWrapper(SetsTask(cartpole()), space, components, buffer_size=buffer_size)
@@ -103,7 +106,6 @@ def measure_syllabus(turns):
             envs = {name: DummyVecEnv([make] * N_ENVS), dummy: DummyVecEnv([cartpole] * N_ENVS)}
             report(rates(envs, turns, warm_up=1), name, dummy)
         finally:
-            curriculum.components.get_metrics()
             curriculum.stop()
 
 

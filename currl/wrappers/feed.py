@@ -19,6 +19,15 @@ SIDE_BATCH, SIDE_PATIENCE = 64, 128
 _ADD_CALLBACK = "Pass callback=currl.TeacherCallback() to learn()."
 
 
+def plain_feed(teacher: Teacher, n_envs: int, score: ScoreSpec) -> "TaskFeed":
+    """The feed of a wrapper that cannot hand itself over to a teacher's own `vec_env_builder`."""
+    if getattr(teacher, "vec_env_builder", None):
+        raise CurrlError(
+            f"{type(teacher).__name__} brings its own vector environment. Use currl.make_vec_env."
+        )
+    return TaskFeed(teacher, n_envs, score)
+
+
 class TaskFeed(Stateful):
     """Asks and tells for `n_envs` environments, in the main process.
 

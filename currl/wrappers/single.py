@@ -11,7 +11,7 @@ from currl.state import State
 from currl.teacher import Teacher
 from currl.wrappers.apply import ApplySpec, EnvSource
 from currl.wrappers.episodes import finish_episodes
-from currl.wrappers.feed import TaskFeed
+from currl.wrappers.feed import plain_feed
 from currl.wrappers.probe import probe
 from currl.wrappers.receiver import EPISODE_KEY
 from currl.wrappers.recipe import EnvRecipe
@@ -32,7 +32,7 @@ class TeacherEnv(gymnasium.Wrapper):
         score: ScoreSpec = None,
         env_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        self.feed = TaskFeed(teacher, 1, score)
+        self.feed = plain_feed(teacher, 1, score)
         self.teacher = teacher
         self.recipe: EnvRecipe | None = None
         if isinstance(env, gymnasium.Env):

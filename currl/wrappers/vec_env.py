@@ -1,5 +1,6 @@
 """A teacher for Stable-Baselines3: `make_vec_env`."""
 
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -39,7 +40,9 @@ def make_vec_env(
     check_integer("n_envs", n_envs, 1, MAX_ENVS)
     if seed is not None:
         seed = check_integer("seed", seed, 0)
-    venv = vec_env_from(EnvRecipe(env, apply, score, env_kwargs or {}), teacher, n_envs, vec_env_cls)
+    builder = getattr(teacher, "vec_env_builder", None)  # a path, since teachers import no learners
+    build = pkgutil.resolve_name(builder) if builder else vec_env_from
+    venv = build(EnvRecipe(env, apply, score, env_kwargs or {}), teacher, n_envs, vec_env_cls)
     if seed is not None:
         venv.seed(seed)
     return venv

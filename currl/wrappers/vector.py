@@ -11,7 +11,7 @@ from currl.state import State
 from currl.teacher import Teacher
 from currl.wrappers.apply import ApplySpec, EnvSource
 from currl.wrappers.episodes import finish_episodes
-from currl.wrappers.feed import TaskFeed
+from currl.wrappers.feed import TaskFeed, plain_feed
 from currl.wrappers.receiver import EPISODE_KEY
 from currl.wrappers.recipe import EnvRecipe
 from currl.wrappers.scoring import ScoreSpec
@@ -35,7 +35,7 @@ def make_vector_env(
     classes = {"sync": SyncVectorEnv, "async": AsyncVectorEnv}
     if vectorization_mode not in classes:
         raise unknown("vectorization mode", vectorization_mode, classes)
-    feed = TaskFeed(teacher, check_integer("n_envs", n_envs, 1), score)
+    feed = plain_feed(teacher, check_integer("n_envs", n_envs, 1), score)
     recipe = EnvRecipe(env, apply, score, env_kwargs or {})
     recipe.check(teacher)
     envs = classes[vectorization_mode]([recipe.receiver_factory(teacher)] * n_envs, **vector_kwargs)

@@ -1,6 +1,7 @@
 """Every episode is played on the task issued and credited to it, whichever wrapper runs it."""
 
 import functools
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -256,6 +257,18 @@ def test_tasks_are_any_values(layout):
     for info, each in zip(infos, teacher.heard, strict=True):
         assert info["task"]["name"] is each["name"] is values[each["id"] % len(values)]
         assert each["score"] == len(repr(each["name"]))
+
+
+def test_a_teacher_may_bring_its_own_vector_environment():
+    teacher = Ledger()
+    teacher.vec_env_builder = "echo_env:build"
+    with mock.patch("echo_env.build", create=True) as builder:
+        assert currl.make_vec_env(Echo, teacher, 3, seed=5) is builder.return_value
+    assert builder.call_args.args[1:] == (teacher, 3, None)
+    builder.return_value.seed.assert_called_once_with(5)
+    for make in (currl.make_vector_env, currl.TeacherEnv):
+        with pytest.raises(CurrlError, match=r"Use currl\.make_vec_env"):
+            make(Echo, teacher)
 
 
 @pytest.mark.parametrize(
