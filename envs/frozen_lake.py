@@ -32,7 +32,14 @@ problem = currl.Problem(
     steps=300_000,
     teacher="staged",
     teacher_options={"staged": {"promote_score": 0.99, "rehearsal": 0}},
-    learner_options={"normalize": "none"},
+    learner_options={
+        "n_steps": 32,
+        "batch_size": 128,
+        "learning_rate": 3e-3,
+        "gamma": 0.9,
+        "ent_coef": 0.01,
+        "normalize": "none",
+    },
 )
 
 if __name__ == "__main__":

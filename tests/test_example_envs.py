@@ -4,7 +4,7 @@ import json
 import runpy
 import tempfile
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import gymnasium as gym
@@ -35,6 +35,8 @@ def test_the_file_trains_when_run(path, tmp_path, monkeypatch):
     sample = currl.Problem.evaluation_tasks
     monkeypatch.setattr(currl.Problem, "evaluation_tasks", lambda problem, n, rng: sample(problem, 2, rng))
     small = {"n_envs": 2, "n_steps": 32, "batch_size": 64}
+    if path.name == "digits.py":  # a data set
+        small = {"round_batches": 1}
     monkeypatch.setattr(currl, "train", partial(currl.train, out="run", steps=64, learner_options=small))
     runpy.run_path(str(path), run_name="__main__")
     result = json.loads((tmp_path / "run" / "result.json").read_text())
@@ -46,30 +48,43 @@ def test_the_command_solves_frozen_lake(tmp_path):
     assert json.loads((tmp_path / "run" / "result.json").read_text())["solved_at"] < 100_000
 
 
-def test_the_cached_view_is_minigrids_own():
+@pytest.mark.parametrize("name", ["DoorKey", "FastDoorKey"])
+def test_the_view_is_minigrids_own(name):
     example, rng = load("minigrid_doorkey.py"), np.random.default_rng(0)
     colours = {"empty": 0, "wall": 5, "key": 4, "goal": 1, "door": 4}
     cells = np.column_stack(
         [example["OBJECTS"], [colours[name] for name, _ in example["KINDS"]], example["STATES"]]
     )
-    seen, successes, steps = 0, 0, 0
+    seen, successes = 0, 0
     for size, episodes in ((5, 30), (6, 10), (8, 10)):
-        ours, real = example["CachedDoorKey"](size), gym.make(f"MiniGrid-DoorKey-{size}x{size}-v0")
+        envs = example[name](size), gym.make(f"MiniGrid-DoorKey-{size}x{size}-v0")
         for seed in range(episodes):
-            results = [env.reset(seed=seed) for env in (ours, real)]
+            results = [env.reset(seed=seed) for env in envs]
             while True:
                 (view, *outcome), (observation, *expected) = results
                 one_hot = view.reshape(49, -1)
                 assert (one_hot @ cells == observation["image"].reshape(49, 3)).all()
                 assert outcome == expected
-                seen, steps = seen | one_hot.any(axis=0), steps + 1
+                seen |= one_hot.any(axis=0)
                 if any(outcome[1:3]):
                     successes += outcome[1]
                     break
                 action = rng.choice(7, p=[0.15, 0.15, 0.3, 0.15, 0.03, 0.2, 0.02])
-                results = [env.step(action) for env in (ours, real)]
+                results = [env.step(action) for env in envs]
     assert seen.all() and successes > 5
-    assert len(ours.views) < steps / 3
+
+
+@pytest.mark.parametrize("size", [5, 8])
+def test_the_fast_view_is_the_plain_one_from_every_cell(size):
+    example = load("minigrid_doorkey.py")
+    env = example["FastDoorKey"](size)
+    for seed, door in product(range(4), [(False, True), (False, False), (True, False)]):
+        env.reset(seed=seed)
+        env.door.is_open, env.door.is_locked = door
+        for x, y, env.agent_dir in product(range(size), range(size), range(4)):
+            if (cell := env.grid.get(x, y)) is None or cell.can_overlap():
+                env.agent_pos = x, y
+                assert (env.gen_obs() == example["DoorKey"].gen_obs(env)).all()
 
 
 def test_point_mazes_path_is_open_and_places_the_goal():
