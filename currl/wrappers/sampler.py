@@ -1,10 +1,11 @@
 """A torch sampler that lets a teacher choose a `DataLoader`'s examples."""
 
+import io
 import itertools
 import math
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +17,14 @@ from currl.state import State, Stateful
 from currl.tasks import Choice, Int, Tasks, TaskSpace
 from currl.tasks.batch import UNTRAINED
 from currl.teacher import Teacher
+from currl.wrappers.losses import check_data_teacher, mean_weights, per_example, tell_losses
+from currl.wrappers.teacher_log import TeacherLog
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+MOST_EXAMPLES_BETWEEN_LOGS = 100_000
+_NUMPY = "numpy bytes"
 
 
 class TeacherSampler(Stateful, Sampler[int]):
@@ -32,9 +41,10 @@ class TeacherSampler(Stateful, Sampler[int]):
         epoch_size: examples in one pass over the loader; by default, as many as the data set has.
         ahead: how many examples are chosen before their turn. Less makes the teacher react sooner.
         block: examples in one call of the teacher.
+        writer: gets the teacher's scalars and histograms, once an epoch or every 100,000 examples.
     """
 
-    state_fields = ("teacher", "_queue", "_examples", "_losses", "_settled", "_drawn", "_lead")
+    state_fields = ("teacher", "log", "_queue", "_examples", "_losses", "_settled", "_drawn", "_lead")
 
     def __init__(
         self,
@@ -44,6 +54,7 @@ class TeacherSampler(Stateful, Sampler[int]):
         epoch_size: int | None = None,
         ahead: int = 2048,
         block: int = 2048,
+        writer: "SummaryWriter | None" = None,
     ) -> None:
         check_data_teacher(teacher)
         self.teacher = teacher
@@ -53,6 +64,10 @@ class TeacherSampler(Stateful, Sampler[int]):
         )
         self.ahead = check_integer("ahead", ahead, 0)
         self.block = check_integer("block", block, 1)
+        if writer is not None and not hasattr(writer, "add_scalar"):
+            raise CurrlError(f"writer must be a torch.utils.tensorboard.SummaryWriter, not {writer!r}.")
+        self.writer = writer
+        self.log = TeacherLog(teacher)
         # Positions count from the start of the epoch. The queue begins at position `_settled`.
         self._queue = teacher.space.tasks([]).table  # tasks asked for, and not yet told to the teacher
         self._examples = np.empty(0, np.int64)  # the example of each queued task
@@ -106,11 +121,14 @@ class TeacherSampler(Stateful, Sampler[int]):
         self._record([math.nan] * n, lead)
 
     def state_dict(self) -> State:
-        """The teacher's state too. After loading, an epoch starts at the first example without a loss."""
-        return {**super().state_dict(), "_drawn": self._read()}
+        """The teacher's state too. After loading, an epoch starts at the first example without a loss.
+
+        It holds no NumPy objects, which `torch.load` would refuse.
+        """
+        return _without_numpy({**super().state_dict(), "_drawn": self._read()})
 
     def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
+        super().load_state_dict(_with_numpy(state))
         self._end_iteration()
 
     def _read(self) -> int:
@@ -203,6 +221,11 @@ class TeacherSampler(Stateful, Sampler[int]):
         tell_losses(self.teacher, tasks, losses)
         del self._losses[:n]
         self._drop(n)
+        if self.writer is not None and n:
+            self.log.hear(tasks, -losses)
+            told, every = self.teacher.told, min(self.epoch_size, MOST_EXAMPLES_BETWEEN_LOGS)
+            if told // every > (told - len(losses)) // every:
+                self.log.write(self.writer, told)
 
     def _drop(self, n: int) -> None:
         self._queue, self._examples = self._queue[n:], self._examples[n:]
@@ -248,44 +271,22 @@ class ExamplePicker:
         return self._members[self._starts[groups] + rng.integers(self._counts[groups])]
 
 
-def check_data_teacher(teacher: Teacher) -> None:
-    if not isinstance(teacher, Teacher):
-        raise CurrlError(f"Expected a teacher from currl.make_teacher, not {teacher!r}.")
-    if missing := set(teacher.needs) - {"value_loss", "length"}:
-        raise CurrlError(
-            f"{type(teacher).__name__} needs {sorted(missing)}, which a data set does not have. Choose "
-            "another teacher."
-        )
+def _without_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        file = io.BytesIO()
+        np.save(file, value, allow_pickle=False)
+        return {_NUMPY: torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)}
+    return _each(_without_numpy, value)
 
 
-def tell_losses(teacher: Teacher, tasks: Tasks, losses: np.ndarray, scores: np.ndarray | None = None) -> None:
-    """To a teacher made for environments, an example is a one-step episode whose value loss is its loss."""
-    signals = {name: losses if name == "value_loss" else np.ones(len(losses)) for name in teacher.needs}
-    teacher.tell(tasks, -losses if scores is None else scores, **signals)
+def _with_numpy(value: Any) -> Any:
+    if isinstance(value, dict) and _NUMPY in value:
+        array = np.load(io.BytesIO(value[_NUMPY].numpy(force=True).tobytes()), allow_pickle=False)
+        return array if array.ndim else array[()]
+    return _each(_with_numpy, value)
 
 
-def per_example(losses: Any) -> torch.Tensor:
-    """`losses` as a floating-point vector, still attached to its graph."""
-    if not isinstance(losses, torch.Tensor) or not losses.is_floating_point():
-        try:
-            losses = torch.as_tensor(losses, dtype=torch.float64)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise CurrlError(f"Losses must be numbers, one an example: {error}") from None
-    if losses.ndim == 1:
-        return losses
-    if losses.ndim == 0:
-        raise CurrlError(
-            "Got one loss for the whole batch, but the teacher needs one an example. Compute the losses with "
-            'reduction="none".'
-        )
-    if losses.numel() != len(losses):
-        raise CurrlError(
-            f"Got losses of shape {tuple(losses.shape)}, but the teacher needs one an example. Reduce the "
-            "other axes, as in losses.flatten(1).mean(1)."
-        )
-    return losses.flatten()
-
-
-def mean_weights(trained: np.ndarray) -> np.ndarray:
-    """Weights that average the examples marked true along the last axis; all zero if there are none."""
-    return trained / np.maximum(trained.sum(axis=-1, keepdims=True), 1)
+def _each(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: change(each) for key, each in value.items()}
+    return type(value)(map(change, value)) if type(value) in (list, tuple) else value

@@ -1,9 +1,13 @@
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
 
 import currl
 from currl import CurrlError, TeacherSampler
@@ -176,9 +180,47 @@ def test_spaces_that_do_not_fit_the_data_are_refused(space, groups, message):
         TeacherSampler(currl.make_teacher("uniform", space), groups)
 
 
-def test_every_teacher_of_an_index_drives_a_loader():
-    space = currl.TaskSpace(example=currl.Index(60, groups=np.arange(60) % 3))
-    for name in currl.teacher_names(space):
-        sampler = TeacherSampler(currl.make_teacher(name, space, seed=0))
-        seen = run(sampler, DataLoader(torch.arange(60.0), batch_size=25, sampler=sampler), [None, None])
-        assert len(seen) == sampler.teacher.told == 120, name
+GROUPED = currl.TaskSpace(example=currl.Index(60, groups=np.arange(60) % 3))
+
+
+def grouped_setup(name, **options):
+    sampler = TeacherSampler(currl.make_teacher(name, GROUPED, seed=0), ahead=25, block=10, **options)
+    return sampler, DataLoader(torch.arange(60.0), batch_size=25, sampler=sampler)
+
+
+@pytest.mark.parametrize(
+    "name", ["uniform", "auto", "learnability", "tscl-window", "easy-to-hard", "self-paced-soft", "greedy"]
+)
+def test_teachers_drive_a_loader_and_their_state_goes_through_torchs_safe_loading(name, tmp_path):
+    sampler, loader = grouped_setup(name)
+    assert len(run(sampler, loader, [None, None])) == sampler.teacher.told == 120
+    run(sampler, loader, [1])
+    torch.save({"sampler": sampler.state_dict()}, tmp_path / "state.pt")
+    restored, restored_loader = grouped_setup(name)
+    restored.load_state_dict(torch.load(tmp_path / "state.pt", weights_only=True)["sampler"])
+    assert run(restored, restored_loader, [None, None]) == run(sampler, loader, [None, None])
+
+
+def test_a_teacher_that_needs_episodes_is_refused():
+    teacher = Recorder()
+    teacher.needs = ("trajectory",)
+    with pytest.raises(CurrlError, match="a data set does not have"):
+        TeacherSampler(teacher)
+
+
+def test_the_teacher_is_logged_once_an_epoch(tmp_path):
+    with SummaryWriter(str(tmp_path)) as writer:
+        sampler, loader = grouped_setup("easy-to-hard", writer=writer)
+        epochs = [run(sampler, loader, [None]) for _ in range(3)]
+    events = EventAccumulator(str(tmp_path)).Reload()
+    scores = events.Scalars("teacher/mean_score")
+    assert [each.step for each in scores] == [60, 120, 180]
+    assert [each.value for each in scores] == pytest.approx([-np.mean(seen) for seen in epochs])
+    assert "teacher/share" in events.Tags()["scalars"] and events.Tags()["histograms"] == ["tasks/example"]
+    with pytest.raises(CurrlError, match="SummaryWriter"):
+        grouped_setup("uniform", writer="runs")
+
+
+def test_the_example_loop_learns():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "agents" / "supervised_loop.py"))
+    assert example["main"](epochs=8) > 0.8

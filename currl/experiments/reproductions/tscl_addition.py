@@ -1,0 +1,159 @@
+"""Matiisen et al.: four bandits teach an LSTM decimal addition, against uniform and a manual curriculum."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from currl.experiments.parallel import parallel_map
+from currl.experiments.reproductions import Claim, Outcome, Setup
+from currl.experiments.reproductions._supervised import Curve, learning_curve
+from currl.experiments.statistics import mean_interval
+from currl.supervised.addition import Addition
+from currl.tasks import Int, TaskSpace
+
+BANDITS = ("tscl-online", "tscl-naive", "tscl-window", "tscl-sampling")
+ARMS = ("uniform", "manual", *BANDITS)
+CHOSEN_IN_ADVANCE = "tscl-sampling"  # the best on the tuning seed
+ACCURACY, MANUAL_PROMOTION = 0.99, 0.5
+TEST_EXAMPLES = 1800
+EVALUATIONS = 50
+
+
+@dataclass(frozen=True)
+class Setting:
+    space: TaskSpace
+    seeds: int
+    most_steps: int
+    learner_options: dict[str, Any]
+
+
+def _square(digits: int) -> TaskSpace:
+    return TaskSpace(left=Int(1, digits), right=Int(1, digits))
+
+
+FULL = {
+    "1D": Setting(TaskSpace(digits=Int(1, 9)), 4, 576_000, {"half_life_steps": 200_000}),
+    "2D": Setting(_square(4), 3, 256_000, {"half_life_steps": 100_000}),
+}
+QUICK = {
+    "1D": Setting(TaskSpace(digits=Int(1, 2)), 1, 384, {"round_batches": 2}),
+    "2D": Setting(_square(2), 1, 384, {"round_batches": 2}),
+}
+Runs = dict[str, list[Curve]]  # by arm, then seed
+
+
+def run(setting: Setting, arm: str, seed: int) -> Curve:
+    """Its scores are each task's accuracy."""
+    problem = Addition(
+        space=setting.space,
+        teacher="staged" if arm == "manual" else arm,
+        steps=setting.most_steps,
+        learner_options=setting.learner_options,
+    )
+    if arm == "manual":
+        # Only the longest sums are held to the paper's 99%: on the earlier stages that takes far too long.
+        *earlier, longest, everything = problem.manual_lessons()
+        lessons = [*earlier, {"tasks": longest, "promote_score": ACCURACY}, everything]
+        options = {"lessons": lessons, "rehearsal": 0.5, "promote_score": MANUAL_PROMOTION}
+        problem.teacher_options = {"staged": options}
+    count = len(problem.every_task())
+    tasks = problem.every_task(min(TEST_EXAMPLES, setting.most_steps) // count)
+    curve = learning_curve(problem, seed, tasks, setting.most_steps // EVALUATIONS, until=ACCURACY)
+    accuracy = curve.scores.reshape(len(curve.steps), count, -1).mean(axis=2)
+    return Curve(curve.steps, accuracy, curve.shares, curve.cpu_seconds)
+
+
+def reproduce(setup: Setup) -> Outcome:
+    settings = QUICK if setup.quick else FULL
+    seeds = {name: range(setup.seed, setup.seed + each.seeds) for name, each in settings.items()}
+    jobs = [(each, arm, seed) for name, each in settings.items() for arm in ARMS for seed in seeds[name]]
+    curves = iter(parallel_map(run, jobs))
+    runs = {name: {arm: [next(curves) for _ in seeds[name]] for arm in ARMS} for name in settings}
+    scale = "; ".join(
+        f"{name}: {each.space}, {each.seeds} seeds, at most {each.most_steps:,} examples"
+        for name, each in settings.items()
+    )
+    scale += (
+        ". The paper has up to 9 digits in both. One LSTM of 64 units reads the operands in columns, in "
+        "place of two of 128 on text. The bandits hear training scores, and use no validation set."
+    )
+    details = {
+        name: {
+            arm: {
+                "steps": _steps(each),
+                "solved": [_solved(curve) for curve in each],
+                "final_accuracy": [curve.scores[-1].mean() for curve in each],
+                "cpu_seconds": sum(curve.cpu_seconds for curve in each),
+            }
+            for arm, each in arms.items()
+        }
+        for name, arms in runs.items()
+    }
+    return Outcome(
+        [claim for name in runs for claim in _claims(name, runs[name])], _figure(runs), scale, details
+    )
+
+
+def _solved(curve: Curve) -> bool:
+    return bool(curve.scores[-1].mean() >= ACCURACY - 1e-9)
+
+
+def _steps(curves: list[Curve]) -> np.ndarray:
+    """Until solved. An unsolved run counts as the limit, which flatters it."""
+    return np.array([curve.steps[-1] for curve in curves])
+
+
+def _claims(name: str, runs: Runs) -> list[Claim]:
+    def compared(claim: str, paper: str, arm: str, other: str, bound: float) -> Claim:
+        ratio, low, high = np.exp(mean_interval(np.log(_steps(runs[arm]) / _steps(runs[other]))))
+        unsolved = {each: sum(not _solved(curve) for curve in runs[each]) for each in (arm, other)}
+        notes = "".join(f"; {each} unsolved on {n} seeds" for each, n in unsolved.items() if n)
+        measured = f"{arm}: {ratio:.2f} of {other}'s steps ({low:.2f} to {high:.2f}){notes}"
+        return Claim(f"{name}: {claim}", paper, measured, bool(ratio <= bound and not unsolved[arm]))
+
+    best = min(BANDITS, key=lambda arm: np.log(_steps(runs[arm])).mean())
+    claims = [
+        compared("the best bandit needs no more steps than uniform", "faster", best, "uniform", 1),
+        compared("the best bandit needs no more than the manual curriculum", "as fast", best, "manual", 1),
+        compared("the manual curriculum needs no more than uniform", "faster", "manual", "uniform", 1),
+    ]
+    if name == "1D":
+        two_thirds = "needs at most two thirds of uniform's steps"
+        claims[:1] = [
+            compared(f"the best bandit {two_thirds}", "faster", best, "uniform", 2 / 3),
+            compared(
+                f"the bandit chosen in advance {two_thirds}", "faster", CHOSEN_IN_ADVANCE, "uniform", 2 / 3
+            ),
+        ]
+    return claims
+
+
+def _figure(runs: dict[str, Runs]) -> Figure:
+    figure = Figure(figsize=(14, 8), layout="constrained")
+    for (bars, errors, shares), (name, arms) in zip(figure.subplots(2, 3), runs.items(), strict=True):
+        _plot_steps(bars, arms)
+        bars.set(title=f"{name}: steps to {ACCURACY:.0%} (×: unsolved)", ylabel="thousand examples")
+        for colour, (arm, curves) in enumerate(arms.items()):
+            for seed, curve in enumerate(curves):
+                wrong = np.maximum(1 - curve.scores.mean(axis=1), 1e-3)
+                errors.plot(curve.steps / 1000, wrong, f"C{colour}", alpha=0.7, label=None if seed else arm)
+        errors.axhline(1 - ACCURACY, color="grey", linestyle=":")
+        errors.set(title=f"{name}: wrong answers, each seed", xlabel="thousand examples", yscale="log")
+        curve = arms[CHOSEN_IN_ADVANCE][0]
+        edges = np.r_[0, curve.steps] / 1000, np.arange(curve.shares.shape[1] + 1) + 0.5
+        figure.colorbar(shares.pcolormesh(*edges, curve.shares.T, cmap="magma", vmin=0), ax=shares)
+        shares.set(title=f"{name}: {CHOSEN_IN_ADVANCE}'s shares, first seed", xlabel="thousand examples")
+        shares.set(ylabel="digits of the left operand", yticks=edges[1][1:] - 0.5)
+    figure.axes[1].legend(fontsize="small")
+    return figure
+
+
+def _plot_steps(axes: Axes, arms: Runs) -> None:
+    for position, curves in enumerate(arms.values()):
+        axes.bar(position, _steps(curves).mean() / 1000, color=f"C{position}", alpha=0.7)
+        for curve in curves:
+            axes.plot(position, curve.steps[-1] / 1000, "k." if _solved(curve) else "kx")
+    axes.set_xticks(range(len(arms)), list(arms), rotation=25, ha="right")
