@@ -86,18 +86,16 @@ def _task_labels(tasks: Any, rows: int) -> np.ndarray:
     return labels
 
 
-def validate(
+def held_out_margins(
     decisions: Callable[[np.ndarray], list[np.ndarray]],
     signs: np.ndarray,
     tasks: np.ndarray,
     folds: int,
     seed: int,
 ) -> np.ndarray | None:
-    """Cross-validated scores of several candidates, or None if a class is too small to split.
+    """Cross-validated margins, (candidates, examples), or None if a class is too small to split.
 
-    `decisions(rows)` trains every candidate on `rows` and returns its decision values for all rows. The
-    score is the mean of tanh(2 × margin / RMS margin). As with accuracy, flipping labels at random shrinks
-    every candidate's expected score by the same factor, but this score varies less.
+    `decisions(rows)` trains every candidate on `rows` and returns its decision values for all rows.
     """
     folds = min(check_integer("cv", folds, 2), len(signs))
     if min(np.count_nonzero(signs > 0), np.count_nonzero(signs < 0)) < 2:
@@ -105,9 +103,16 @@ def validate(
     # Dealing the rows out in this order stratifies by class and task, however few a task has.
     order = np.lexsort((np.random.default_rng(seed).random(len(signs)), tasks, signs))
     held_out = [order[fold::folds] for fold in range(folds)]
-    margins = np.hstack(
-        [(np.array(decisions(np.setdiff1d(order, rows))) * signs)[:, rows] for rows in held_out]
-    )
+    parts = [(np.array(decisions(np.setdiff1d(order, rows))) * signs)[:, rows] for rows in held_out]
+    return np.hstack(parts)
+
+
+def smooth_accuracy(margins: np.ndarray) -> np.ndarray:
+    """Each candidate's mean of tanh(2 × margin / RMS margin).
+
+    As with accuracy, flipping labels at random shrinks every candidate's expected score by the same
+    factor, so noisy labels rank candidates as clean ones would. This score varies less.
+    """
     spread = np.sqrt(np.square(margins).mean(axis=1, keepdims=True))
     return np.tanh(2 * margins / np.where(spread > 0, spread, 1)).mean(axis=1)
 
@@ -119,7 +124,7 @@ def tuned(
     signs: np.ndarray,
     tasks: np.ndarray,
 ) -> MultiTaskClassifier:
-    """A fitted copy with the settings from `grid` that `validate` scores best, over five folds."""
+    """A fitted copy with the settings from `grid` that have the best `smooth_accuracy` over five folds."""
     candidates = [clone(estimator).set_params(**settings) for settings in ParameterGrid(grid)]
 
     def decisions(rows: np.ndarray) -> list[np.ndarray]:
@@ -127,10 +132,5 @@ def tuned(
             each.fit(x[rows], signs[rows], tasks[rows]).decision_function(x, tasks) for each in candidates
         ]
 
-    scores = validate(decisions, signs, tasks, folds=5, seed=0) if candidates[1:] else None
-    return candidates[last_best(scores)].fit(x, signs, tasks)
-
-
-def last_best(scores: np.ndarray | None) -> int:
-    """The position of the highest score, the last of equals; the very last where there are no scores."""
-    return -1 if scores is None else len(scores) - 1 - int(scores[::-1].argmax())
+    margins = held_out_margins(decisions, signs, tasks, folds=5, seed=0) if candidates[1:] else None
+    return candidates[0 if margins is None else smooth_accuracy(margins).argmax()].fit(x, signs, tasks)

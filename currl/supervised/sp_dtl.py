@@ -23,11 +23,12 @@ from sklearn.utils.extmath import row_norms
 
 from currl.errors import CurrlError, check_integer, check_number, unknown
 from currl.supervised.machines import KernelMachine, LinearMachine, Machine, Model
-from currl.supervised.multitask import MultiTaskClassifier, last_best, validate
+from currl.supervised.multitask import MultiTaskClassifier, held_out_margins, smooth_accuracy
 from currl.tasks import Index, TaskSpace
 from currl.teachers.self_paced import SelfPaced, SelfPacedDiverse, SelfPacedSoft
 
 TINY = 1e-12
+SHARE_SLACK = 0.05  # half of the default step between stages
 KERNELS = ("linear", "rbf", "poly", "cosine", "laplacian", "sigmoid")
 
 
@@ -145,10 +146,12 @@ class SPDTL(MultiTaskSVC):
         def decisions(rows: np.ndarray) -> list[np.ndarray]:
             return [model(design) for model, _ in self._stages(design, signs, tasks, rows)]
 
-        validating = self.stop == "validate"
-        self.validation_scores_ = validate(decisions, signs, tasks, self.cv, seed) if validating else None
+        margins = (
+            held_out_margins(decisions, signs, tasks, self.cv, seed) if self.stop == "validate" else None
+        )
+        self.validation_scores_ = None if margins is None else smooth_accuracy(margins)
         self.models_, weights = zip(*self._stages(design, signs, tasks, np.arange(len(signs))), strict=True)
-        best = last_best(self.validation_scores_)
+        best = -1 if margins is None else _best_stage(self.shares_, margins)
         self.share_, self.model_, self.weights_ = float(self.shares_[best]), self.models_[best], weights[best]
 
     def staged_decision_function(self, X: Any, tasks: Any = None) -> Iterator[np.ndarray]:
@@ -198,6 +201,17 @@ class SPDTL(MultiTaskSVC):
         # A soft weight of zero at the floor could otherwise leave the solver one class.
         costs[rows] = self.C_ * (np.maximum(weights, 1e-9) if self.soft else weights)
         return self.machine_.solve(design, signs, costs)
+
+
+def _best_stage(shares: np.ndarray, margins: np.ndarray) -> int:
+    """The stage that validates best, the last of equals, among those that do not leave out too much.
+
+    No model predicts a flipped label, so the share of right labels is at least the best held-out accuracy.
+    A stage well below that share would discard good examples, and can win only by chance.
+    """
+    plausible = shares >= (margins > 0).mean(axis=1).max() - SHARE_SLACK
+    scores = np.where(plausible, smooth_accuracy(margins), -np.inf)
+    return len(shares) - 1 - int(scores[::-1].argmax())
 
 
 def centroid_model(

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize
-from sklearn.datasets import make_circles
+from sklearn.datasets import load_breast_cancer, make_circles
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from currl import CurrlError
@@ -139,6 +140,13 @@ def test_the_default_gives_up_under_a_point_on_clean_digits():
             plain.score(test.x, test.y, tasks=test.tasks) - paced.score(test.x, test.y, tasks=test.tasks)
         )
     assert np.mean(losses) < 0.01
+
+
+def test_a_model_that_validates_at_95_per_cent_keeps_its_examples():
+    x, y = load_breast_cancer(return_X_y=True)
+    rows = np.random.default_rng(1000).permutation(len(y))[:200]
+    model = SPDTL().fit(scale(x)[rows], y[rows])
+    assert model.shares_[model.validation_scores_.argmax()] < 0.9 <= model.share_
 
 
 def test_a_positive_mu_takes_the_easy_task_first():

@@ -70,6 +70,23 @@ def test_soft_weights_become_shares_of_the_draws():
     assert easier_half == pytest.approx(0.75, abs=0.02)
 
 
+@pytest.mark.parametrize("name", ["self-paced", "self-paced-soft", "self-paced-diverse"])
+def test_a_learner_in_the_loop_leaves_flipped_labels_out(name):
+    x = np.random.default_rng(0).normal(size=(1000, 5))
+    flipped = np.arange(1000) < 200
+    signs = np.sign(x[:, 0]) * np.where(flipped, -1, 1)
+    space = currl.TaskSpace(example=currl.Index(1000, groups=signs))
+    teacher, weights = currl.make_teacher(name, space, 0, end=0.75, epochs=4), np.zeros(5)
+    for _ in range(200):
+        tasks = teacher.ask(50)
+        signed = (x * signs[:, None])[tasks["example"]]
+        teacher.tell(tasks, -np.logaddexp(0, -signed @ weights))
+        weights += 0.01 * (tasks.train / (1 + np.exp(signed @ weights))) @ signed
+    admitted = teacher.weights() > 0
+    assert admitted[flipped].mean() < 0.2
+    assert admitted[~flipped].mean() > 0.85
+
+
 def test_diversity_needs_groups():
     with pytest.raises(currl.CurrlError, match="needs groups"):
         told("self-paced-diverse", [1, 2])

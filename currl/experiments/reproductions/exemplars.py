@@ -166,11 +166,14 @@ def _claims(runs: Runs, details: dict[str, Any]) -> list[Claim]:
             f"{picked_there:.0%} of picks, against {beside_boundary.mean():.0%} of the pool",
             bool(picked_there > 2 * beside_boundary.mean()),
         ),
-        Claim(
-            "Selected points fit the steep sigmoid sooner than random ones",
-            "a subset of 200 points; no count",
-            f"genetic {sigmoid[PAPERS]:g}, default {sigmoid[DEFAULT]:g}, random {sigmoid[RANDOM]:g}",
-            max(sigmoid[PAPERS], sigmoid[DEFAULT]) < sigmoid[RANDOM],
+        *(
+            Claim(
+                f"The {name} fits the steep sigmoid from fewer points than random picks",
+                "a subset of 200 points; no count",
+                f"{sigmoid[arm]:g} against {sigmoid[RANDOM]:g}",
+                sigmoid[arm] < sigmoid[RANDOM],
+            )
+            for name, arm in (("genetic algorithm", PAPERS), ("default selector", DEFAULT))
         ),
         Claim(
             "Selection by the genetic algorithm makes training cheaper",
