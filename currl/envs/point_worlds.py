@@ -112,7 +112,7 @@ def corridor(dimensions: int) -> World:
 def _corridor(dimensions: int) -> World:
     high = np.array([1.0, 5.0, *[0.3] * (dimensions - 2)])
     limits = np.array([-high, high])
-    # A grid over the two wide dimensions, and a Kronecker sequence, which fills a box evenly, over the others.
+    # A grid over the two wide dimensions. A Kronecker sequence fills the others evenly.
     wide = (np.argwhere(np.ones(_MASS_GRID)) + 0.5) / _MASS_GRID
     narrow = np.arange(1, len(wide) + 1)[:, None] * np.sqrt([2, 3, 5, 7][: dimensions - 2]) % 1
     return World(

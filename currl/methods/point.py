@@ -8,8 +8,10 @@ from currl.envs import make_batched
 from currl.envs.point import BatchedPoint
 from currl.methods.problem import Problem
 
-# A rollout outlasts most episodes and advantages are plain returns: with so sparse a reward, the errors of a
-# young value function would otherwise outweigh it.
+_MAZE, _MASS = "currl/PointMaze-v0", "currl/PointMass-v0"
+
+# A rollout outlasts most episodes and advantages are nearly plain returns: with so sparse a reward, the errors
+# of a young value function would otherwise outweigh it.
 _LEARNER_OPTIONS = {
     "n_envs": 128,
     "n_steps": 256,
@@ -18,9 +20,10 @@ _LEARNER_OPTIONS = {
     "n_epochs": 3,
     "batch_size": 1024,
     "learning_rate": 2e-3,
-    "gamma": 0.99,
-    "gae_lambda": 1.0,
-    "ent_coef": 0.003,
+}
+_WORLD_OPTIONS = {
+    _MAZE: {"gamma": 0.995, "gae_lambda": 0.98, "ent_coef": 0.01},  # corners are found by exploring
+    _MASS: {"gamma": 0.99, "gae_lambda": 1.0, "ent_coef": 0.003},
 }
 
 
@@ -64,6 +67,11 @@ def _pictures(training: Any, final: bool) -> dict[str, Any]:
 
 def _problem(env: str, steps: int, teacher: str = "goal-gan", **env_kwargs: Any) -> PointProblem:
     batch: Any = make_batched(env, 1, **env_kwargs)
+    teacher_options = {}
+    if "vary" not in env_kwargs:  # only the origin is scored, and walks from the goals seldom end there
+        teacher_options["reverse"] = {"target_share": 0.3}
+    if env_kwargs.get("layout") == "u":  # with less, the generator can stay on goals at the edge of a wall
+        teacher_options["goal-gan"] = {"noise": 0.08}
     return PointProblem(
         env,
         space=batch.task_space,
@@ -74,15 +82,14 @@ def _problem(env: str, steps: int, teacher: str = "goal-gan", **env_kwargs: Any)
         steps=steps,
         threshold=0.9,
         eval_episodes=512,
-        learner_options=copy.deepcopy(_LEARNER_OPTIONS),
+        learner_options=copy.deepcopy(_LEARNER_OPTIONS) | _WORLD_OPTIONS[env],
+        teacher_options=teacher_options,
         pictures=_pictures,
     )
 
 
-_MAZE, _MASS = "currl/PointMaze-v0", "currl/PointMass-v0"
-
 maze = _problem(_MAZE, 10_000_000, layout="u")
 maze_starts = _problem(_MAZE, 10_000_000, "reverse", layout="u", vary="start")
-spiral = _problem(_MAZE, 40_000_000, layout="spiral")
+spiral = _problem(_MAZE, 25_000_000, layout="spiral")
 spiral_starts = _problem(_MAZE, 20_000_000, "reverse", layout="spiral", vary="start")
-mass, mass_3, mass_4, mass_5, mass_6 = (_problem(_MASS, 5_000_000, dimensions=n) for n in range(2, 7))
+mass, mass_3, mass_4, mass_5, mass_6 = (_problem(_MASS, 6_000_000, dimensions=n) for n in range(2, 7))

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 LABEL_COLOURS = np.array(["#d55e00", "#0072b2", "#e6c229"])  # told apart under colour blindness too
 _PANELS = 6
-_COVERAGE_EPISODES = 4  # for each point
 
 
 def point_pictures(training: AgentTraining, final: bool) -> dict[str, np.ndarray]:
@@ -42,13 +41,13 @@ def point_pictures(training: AgentTraining, final: bool) -> dict[str, np.ndarray
     return pictures | agent_film(training, final)
 
 
-def coverage(training: AgentTraining) -> np.ndarray:
-    """The learner's success rate on each of its world's feasible points."""
+def coverage(training: AgentTraining, episodes: int = 4) -> np.ndarray:
+    """The learner's success rate, over `episodes`, on each of its world's feasible points."""
     problem: Any = training.problem
     batch = problem.batch()
     points = batch.world.feasible_points
-    tasks = problem.space.from_codes(np.zeros((_COVERAGE_EPISODES * len(points), problem.space.width)))
-    tasks.codes[:, problem.space.columns[batch.scored]] = points.repeat(_COVERAGE_EPISODES, axis=0)
+    tasks = problem.space.from_codes(np.zeros((episodes * len(points), problem.space.width)))
+    tasks.codes[:, problem.space.columns[batch.scored]] = points.repeat(episodes, axis=0)
     return training.evaluate(tasks, 0)[0].reshape(len(points), -1).mean(axis=1)
 
 

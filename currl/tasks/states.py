@@ -51,7 +51,7 @@ class Start(Array):
         ends = np.asarray(self.walk(states, self.walk_steps, rng))
         if ends.shape != states.shape:
             raise CurrlError(
-                f"The walk returned states of shape {ends.shape[1:]}, but starts have the shape {self.shape}. "
+                f"The walk returned states of shape {ends.shape[1:]}, but a start's is {self.shape}. "
                 "Report the state in the form that reset() takes."
             )
         return np.clip(ends.reshape(len(ends), -1), self.low, self.high).reshape(ends.shape)

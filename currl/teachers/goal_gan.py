@@ -102,8 +102,8 @@ class GoalGan(LabellingTeacher):
             codes = None
         if codes is None or not np.isfinite(codes).all():
             raise CurrlError(
-                f"Each {name!r} must hold the {self.space.width} finite numbers of a task of {self.space}, not "
-                f"{reached[0]!r:.80}. Correct it, or pass visited=None."
+                f"Each {name!r} must hold the {self.space.width} finite numbers of a task of {self.space}, "
+                f"not {reached[0]!r:.80}. Correct it, or pass visited=None."
             )
         return codes
 
@@ -115,7 +115,8 @@ class GoalGan(LabellingTeacher):
         self.barren_rounds = 0 if positive.any() else self.barren_rounds + 1
         if len(visited) and not (self.is_fitted and positive.any()):
             self._fit(visited, np.ones(len(visited), bool))
-            self.barren_rounds *= bool((labels == TOO_EASY).any())  # or else the visited states are news
+            if not (labels == TOO_EASY).any():  # visited states are easier: try them before searching further
+                self.barren_rounds = 0
         elif positive.any():
             self._fit(codes, positive)
         elif 0 < np.count_nonzero(labels == TOO_EASY) < len(labels) / 2:

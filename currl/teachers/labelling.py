@@ -174,7 +174,9 @@ class SpacedStore(Stateful):
             if kept[row]:
                 kept &= ~crowds[row]
         room = self.capacity - int(kept.sum())
-        old = self.codes if len(self.codes) <= room else rng.choice(self.codes, room, replace=False)
+        old = self.codes
+        if len(old) > room:
+            old = old[np.sort(rng.choice(len(old), room, replace=False))]  # the newest stay last
         self.codes = np.concatenate([old, codes[rows[kept]]])
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A least-squares GAN with negative examples, as Goal GAN uses it.
 
-The gradients are written out in NumPy: on networks this small, autograd's bookkeeping would be most of the cost.
+The gradients are written out in NumPy: on networks this small, autograd would be most of the cost.
 """
 
 from itertools import pairwise

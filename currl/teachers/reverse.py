@@ -1,7 +1,8 @@
 """The reverse curriculum (Florensa et al., 2017): begin at the goal, and walk the starts outwards.
 
 Departures: a new start is the end of a few random walks in a row, not a draw from a large pool of their
-states. Where tasks also vary the goal, starts grow outwards from every goal of the target.
+states. Easy starts are stored too, and the newest stored ones always seed walks. Where tasks also vary the
+goal, starts grow outwards from every goal of the target.
 """
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from currl.errors import CurrlError, check_integer, check_number
 from currl.tasks import Array, RegionSpec, Tasks, TaskSpace
 from currl.tasks.states import Goal, Start
-from currl.teachers.labelling import INTERMEDIATE, TOO_EASY, LabellingTeacher
+from currl.teachers.labelling import INTERMEDIATE, TOO_EASY, TOO_HARD, LabellingTeacher
 
 _WHAT_TO_ADD = (
     "it needs an environment that can be reset to a given state. Make reset() begin at "
-    "options['task']['start'], make step() report the state as info['state'], and give the space the dimension "
-    "start=currl.Start(shape, low, high, goal=the_solved_state, walk=currl.RandomWalk(env))"
+    "options['task']['start'], make step() report the state as info['state'], and give the space the "
+    "dimension start=currl.Start(shape, low, high, goal=the_solved_state, walk=currl.RandomWalk(env))"
 )
 
 
@@ -88,9 +89,11 @@ class Reverse(LabellingTeacher):
         return tasks.codes
 
     def learn(self, codes: np.ndarray, labels: np.ndarray, reports: np.ndarray) -> None:
-        if (labels == INTERMEDIATE).any():
-            self.seeds = codes[labels == INTERMEDIATE]
-        elif (labels == TOO_EASY).any():
-            self.seeds = codes[labels == TOO_EASY]  # walk further
-        else:  # fall back on old starts, and from those on the goal
+        if (labels == TOO_HARD).all():  # fall back on old starts, and on the goal
             self.seeds = np.concatenate([self.replay.codes, self._at_goal(self.round_tasks).codes])
+            return
+        # Where nearly all is easy, the few intermediate starts are bad luck, and lie anywhere. The store's
+        # newest starts mark the edge of what has been explored, so they keep the walks moving outwards.
+        self.replay.add(codes[labels == TOO_EASY], self.rng)
+        newest = self.replay.codes[-max(self.round_tasks // 8, 1) :]
+        self.seeds = np.concatenate([codes[labels == INTERMEDIATE], newest])
