@@ -10,8 +10,8 @@ from currl.methods.problem import Problem
 
 _MAZE, _MASS = "currl/PointMaze-v0", "currl/PointMass-v0"
 
-# A rollout outlasts most episodes and advantages are nearly plain returns: with so sparse a reward, the errors
-# of a young value function would otherwise outweigh it.
+# A rollout outlasts most episodes and advantages are nearly plain returns: with so sparse a reward, the
+# errors of a young value function would otherwise outweigh it.
 _LEARNER_OPTIONS = {
     "n_envs": 128,
     "n_steps": 256,

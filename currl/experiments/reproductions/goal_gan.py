@@ -75,7 +75,7 @@ def run(env: str, arm: str, seed: int, quick: bool) -> Record:
 
         def evaluate() -> None:
             began = time.process_time()
-            record.success = coverage(training, episodes=4 if env == MAZE else 1)
+            record.success = coverage(training, episodes=4 if env == MAZE and not quick else 1)
             record.steps.append(training.steps)
             record.coverage.append(float(record.success.mean()))
             record.cpu_seconds -= time.process_time() - began
@@ -104,14 +104,15 @@ def reproduce(setup: Setup) -> Outcome:
     # Arms take turns, so that a busy spell on the machine slows them alike.
     jobs = [(env, arm, seed, setup.quick) for seed in seeds for env in STEPS for arm in arms]
     records: Records = {env: {arm: [] for arm in arms} for env in STEPS}
-    for (env, arm, *_), record in zip(jobs, parallel_map(run, jobs, 1 if setup.quick else None), strict=True):
+    results = [run(*job) for job in jobs] if setup.quick else parallel_map(run, jobs)  # workers start slowly
+    for (env, arm, *_), record in zip(jobs, results, strict=True):
         records[env][arm].append(record)
     maze_steps, mass_steps, her_steps = (
         max(record.steps[-1] for record in records[env][arm])
         for env, arm in ((MAZE, GAN), (MASS, UNIFORM), (MAZE, HER))
     )
     scale = (
-        f"{len(seeds)} seeds. PPO for {maze_steps:,} steps in the U-maze, and up to {mass_steps:,} on the "
+        f"Seeds: {len(seeds)}. PPO for {maze_steps:,} steps in the U-maze, and up to {mass_steps:,} on the "
         f"mass; SAC with HER for {her_steps:,}. The authors' scripts run TRPO for 20 to 30 million steps."
     )
     details = {env: {arm: _summary(env, runs) for arm, runs in by.items()} for env, by in records.items()}
@@ -133,7 +134,7 @@ def claims(records: Records) -> list[Claim]:
     return [
         Claim(
             "Goal GAN covers at least 90% of the U-maze's feasible goals",
-            "coverage grows to most of the maze; no final figure",
+            "learning curves only; no final figure",
             "; ".join(f"{arm} {_percent(scores)}" for arm, scores in final.items()),
             bool(final[GAN].mean() >= MILESTONE[MAZE]),
         ),
