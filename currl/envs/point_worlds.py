@@ -73,7 +73,8 @@ class World:
     def is_free(self, points: np.ndarray) -> np.ndarray:
         """For (..., k) points, whether their first k coordinates lie in the free space."""
         low, high = (self.rooms[:, corner, : points.shape[-1]] for corner in (0, 1))
-        return ((points[..., None, :] >= low) & (points[..., None, :] <= high)).all(axis=-1).any(axis=-1)
+        in_room = ((points[..., None, :] >= low) & (points[..., None, :] <= high)).all(axis=-1)
+        return np.asarray(in_room.any(axis=-1))
 
 
 def maze(layout: str) -> World:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -28,7 +28,7 @@ class LabellingTeacher(Teacher):
     0..1 are scaled by the range seen so far. `learn` is called whenever about `round_tasks` have labels.
     """
 
-    state_fields = (
+    state_fields: ClassVar[tuple[str, ...]] = (
         *("waiting", "results", "unsorted", "score_range", "replay"),
         *("rounds", "label_counts", "last_shares", "snapshots"),
     )

@@ -195,7 +195,7 @@ def _summary(env: str, runs: list[Record]) -> dict[str, Any]:
 
 def _figure(records: Records) -> Figure:
     figure = Figure(figsize=(12, 7.5), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=[4, 3])
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[4, 3])[:, 0]
     titles = {MAZE: "U-maze", MASS: "6-dimensional mass (a run ends at 80%)"}
     for axes, (env, arms) in zip(above.subplots(1, 2, sharey=True), records.items(), strict=True):
         for number, (arm, runs) in enumerate(arms.items()):
