@@ -90,7 +90,7 @@ def measure_syllabus(turns):
             return self.env.reset(**kwargs)
 
     warnings.filterwarnings("ignore", "Buffer size")
-    for simple_queues, buffer_size in ((False, 16), (True, 16), (True, 64)):
+    for simple_queues, buffer_size in ((False, 16), (True, 16), (True, 32)):  # 64 ahead overfill its pipe
         curriculum = make_multiprocessing_curriculum(
             DomainRandomization(space), use_simple_queues=simple_queues
         )

@@ -14,6 +14,7 @@ from gymnasium.wrappers import TimeLimit
 
 from currl.errors import CurrlError, check_integer, check_number
 from currl.tasks import Tasks, TaskSpace
+from currl.tasks.states import Goal, Start
 from currl.wrappers.apply import ApplySpec, EnvSource, build_env, layers
 from currl.wrappers.check_ranges import Survey, contrasting_values, corners
 from currl.wrappers.probe import (
@@ -240,10 +241,16 @@ class _Check:
 
     def _judge(self, survey: Survey) -> list[Finding]:
         if survey.is_constant:
+            seen = f"All {len(survey.scores):,} random episodes, from all over, scored {survey.scores[0]:g}"
+            if any(isinstance(each, Goal | Start) for each in survey.space.dimensions.values()):
+                message = (
+                    f"{seen}, so most teachers have nothing to go by. Use goal-gan for a Goal or reverse for "
+                    "a Start: they begin from states that the agent reaches."
+                )
+                return [Finding("score", False, message)]
             message = (
-                f"All {len(survey.scores):,} random episodes, from all over, scored {survey.scores[0]:g}, "
-                "so a teacher has nothing to go by. Widen the space until a random policy sometimes does "
-                "better or worse, or pass a score= that tells episodes apart."
+                f"{seen}, so a teacher has nothing to go by. Widen the space until a random policy sometimes "
+                "does better or worse, or pass a score= that tells episodes apart."
             )
             return [Finding("score", True, message)]
         findings = []

@@ -35,9 +35,9 @@ class SidePlayer:
         self.model = model
         self.players = {0: model, **players}
         self._playgrounds: dict[int, Playground] = {}
-        self.attach()
+        self._attach()
 
-    def attach(self) -> None:
+    def _attach(self) -> None:
         """SB3 resets before it starts its callbacks, which may have begun episodes on marked tasks."""
         self.feed.side_player = self
         if self.feed.withdraw_marked():

@@ -94,15 +94,16 @@ class TeacherVectorEnv(VectorWrapper):
             self.feed.lose_track()
             raise
         same_step = self._mode is AutoresetMode.SAME_STEP
-        self._task_is_waiting[:] = False
+        self._task_is_waiting.fill(False)
         infos = result[4].get("final_info", {}) if same_step else result[4]
         if EPISODE_KEY in infos:
-            ended = infos["_task"] = infos.pop(f"_{EPISODE_KEY}")
-            rows = np.flatnonzero(ended).tolist()
-            infos["task"] = np.full(self.num_envs, None)
-            infos["task"][rows] = finish_episodes(self.feed, rows, infos.pop(EPISODE_KEY)[rows])
+            infos["_task"] = ended = infos.pop(f"_{EPISODE_KEY}")
+            infos["task"] = slots = infos.pop(EPISODE_KEY)  # an object array; tasks replace its episodes
+            rows = ended.nonzero()[0].tolist()
+            played = finish_episodes(self.feed, rows, [slots[row] for row in rows])
+            for row, task in zip(rows, played, strict=True):
+                slots[row], self._task_is_waiting[row] = task, not same_step
             self.feed.held.restart(rows, delay=int(self._mode is AutoresetMode.NEXT_STEP))
-            self._task_is_waiting[rows] = not same_step
             self._send(rows, (self.feed.queued if same_step else self.feed.playing).table)
         return result
 

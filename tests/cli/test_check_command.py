@@ -21,6 +21,12 @@ def test_the_example_environments_have_no_fault(name):
     assert main(["check", str(ENVS / f"{name}.py")]) == 0
 
 
+def test_goals_that_are_never_reached_by_chance_point_to_their_teacher(capsys):
+    assert main(["check", "point-mass-6", "--steps", "2000"]) == 0
+    out = capsys.readouterr().out
+    assert "note (score)" in out and "goal-gan" in out
+
+
 def test_a_fault_names_its_fix_and_fails(tmp_path, capsys):
     path = tmp_path / "pole.py"
     space = "currl.TaskSpace(gravity=currl.Float(5, 20))"
