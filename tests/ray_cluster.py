@@ -20,6 +20,16 @@ SETTINGS = {
     "RAY_health_check_failure_threshold": "3",
 }
 
+# `ray start`, for a second node. Ray has one switch both to allow such a node and to trade 127.0.0.1 for the
+# machine's outward address; this keeps the first effect without the second.
+RAY_START = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "127.0.0.1"
+main()
+"""
+
 
 class LoopbackCluster:
     def __init__(self):
@@ -34,7 +44,7 @@ class LoopbackCluster:
         self.address = f"127.0.0.1:{self.port}"
         self.nodes = []
 
-    def start_node(self, cpus):
+    def start_node(self, cpus, **variables):
         """The first is the head. Returns when the node has joined."""
         head = [
             "--head",
@@ -44,7 +54,7 @@ class LoopbackCluster:
             f"--temp-dir={self._scratch.name}",
         ]
         first_port = 20_000 + (self.port % 40) * 200 + len(self.nodes) * 50
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats"]
+        command = [sys.executable, "-c", RAY_START, "start", "--block", "--disable-usage-stats"]
         command += [f"--address={self.address}"] if self.nodes else head
         command += ["--node-ip-address=127.0.0.1", f"--num-cpus={cpus}", "--object-store-memory=200000000"]
         command += [
@@ -54,7 +64,12 @@ class LoopbackCluster:
         ]
         log = Path(self._scratch.name, f"node-{len(self.nodes)}.log")
         with log.open("w") as output:
-            environment = {**self.environment, "PYTHONUNBUFFERED": "1", "TMPDIR": self._scratch.name}
+            environment = {
+                **self.environment,
+                **variables,
+                "PYTHONUNBUFFERED": "1",
+                "TMPDIR": self._scratch.name,
+            }
             node = subprocess.Popen(
                 command, stdout=output, stderr=output, env=environment, start_new_session=True
             )

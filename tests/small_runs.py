@@ -82,7 +82,8 @@ def wait_until(condition, process, seconds=200):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
+        if time.monotonic() > deadline:
+            process.kill()  # which fails the assertion above
         time.sleep(0.02)
 
 

@@ -50,7 +50,7 @@ def test_a_newer_format_is_named_and_not_taken_for_damage(tmp_path):
     checkpoints.save(1, {})
     description = np.frombuffer(json.dumps({"format": 99, "state": None}).encode(), np.uint8)
     np.savez(checkpoints.save(2, {}), description=description)
-    with pytest.raises(CurrlError, match="format 99.*Upgrade"):
+    with pytest.raises(CurrlError, match=r"format 99.*Upgrade"):
         checkpoints.load()
 
 

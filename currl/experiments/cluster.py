@@ -8,6 +8,7 @@ import contextlib
 import queue
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -183,12 +184,23 @@ def _check(job: Job, source: bytes | None) -> None:
 
 def _run(job: Job, source: bytes | None, files: Files) -> Iterator[tuple[Status, Files | None]]:
     messages: queue.Queue[tuple[Status, Files | None] | None] = queue.Queue(_UNREAD_MESSAGES)
+    abandoned = threading.Event()
     with _on_this_node(job, source) as job, ThreadPoolExecutor(1) as thread:
         mirror = FolderMirror(job.folder)
         mirror.apply(files)
-        running = thread.submit(
-            job.run, lambda _, status: messages.put((status, mirror.changes() if status.saved else None))
-        )
+
+        def send(_: str, status: Status) -> None:
+            if abandoned.is_set():
+                raise KeyboardInterrupt
+            messages.put((status, mirror.changes() if status.saved else None))
+
+        running = thread.submit(job.run, send)
         running.add_done_callback(lambda _: messages.put(None))
-        yield from iter(messages.get, None)
+        try:
+            while message := messages.get():
+                yield message
+        finally:
+            abandoned.set()
+            while not messages.empty():  # the run may be waiting for room
+                messages.get()
         running.result()

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
@@ -17,6 +17,15 @@ from currl.experiments.comparison import Comparison
 from currl.experiments.config import RunConfig
 from currl.experiments.verdict import table_rows
 from currl.storage import replacing
+
+
+class EventStream(RecordWriter):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.add_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def add_event(self, event: Event) -> None:
+        self.write(event.SerializeToString())
 
 
 def hyperparameters(config: RunConfig) -> Summary:
@@ -40,10 +49,9 @@ def film(tag: str, gif: bytes, height: int, width: int) -> Summary:
 def write_comparison(comparison: Comparison, summary: dict[str, Any]) -> None:
     """Each arm's curve over its seeds, a layout that sets them side by side, and the verdict."""
     with replacing(comparison.folder / "events.out.tfevents.0.comparison") as file:
-        writer = RecordWriter(file)
-        writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        stream = EventStream(file)
         for step, each in _comparison_summaries(comparison, summary):
-            writer.write(Event(wall_time=time.time(), step=step, summary=each).SerializeToString())
+            stream.add_event(Event(wall_time=time.time(), step=step, summary=each))
 
 
 def _comparison_summaries(comparison: Comparison, summary: dict[str, Any]) -> Iterator[tuple[int, Summary]]:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch.utils.tensorboard import SummaryWriter
 
 from currl.errors import CurrlError
 from currl.experiments import folder as names
@@ -22,6 +21,7 @@ from currl.experiments.events import film, hyperparameters, markdown_text
 from currl.experiments.interrupts import DeferredInterrupt
 from currl.experiments.mastery import Mastery
 from currl.experiments.progress import Status
+from currl.experiments.run_writer import RunWriter
 from currl.problem import BaseProblem, Training
 from currl.storage import Checkpoints, write_json, write_state
 from currl.wrappers.checkpoint import CheckpointTimer, event_files, event_sizes, rewind_events
@@ -80,11 +80,11 @@ class Run:
         try:
             with (
                 DeferredInterrupt() as self._interrupt,
-                SummaryWriter(str(self.folder)) as self._writer,
+                RunWriter(self.folder) as self._writer,
                 heard_changes(self._note_change),
             ):
                 if self._logged_at[0] < 0:
-                    self._add_summary(hyperparameters(self.config))
+                    self._writer.add_summary(hyperparameters(self.config), 0)
                 with contextlib.suppress(_Solved):
                     self.training.run(self.total_steps, self._pause)
                 self._save()  # before the last evaluation, so that a longer run can go on from here unchanged
@@ -122,6 +122,7 @@ class Run:
             self._checkpoint_timer.save(self._save)
         if time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + _SECONDS_BETWEEN_STATUSES
+            self._writer.flush()
             self._show(self._status())
             if self._picture_timer.is_due():
                 self._draw(final=False)
@@ -163,10 +164,8 @@ class Run:
     def _add_film(self, name: str, frames: np.ndarray, path: Path) -> None:
         first, *others = map(Image.fromarray, frames)
         first.save(path, save_all=True, append_images=others, duration=_FILM_FRAME_MILLISECONDS, loop=0)
-        self._add_summary(film(f"pictures/{name}", path.read_bytes(), first.height, first.width))
-
-    def _add_summary(self, summary: Any) -> None:
-        self._writer._get_file_writer().add_summary(summary, self.training.steps)
+        summary = film(f"pictures/{name}", path.read_bytes(), first.height, first.width)
+        self._writer.add_summary(summary, self.training.steps)
 
     def _save(self) -> None:
         self._writer.flush()

@@ -43,7 +43,6 @@ class TeacherLink(BaseCallback):
             )
         self._side_player = SidePlayer(self.feed, wrapper.recipe, self.model, self.players)
         self.feed.listener = self._hear
-        self._side_player.attach()
 
     def _hear(self, tasks: Tasks, scores: Any) -> None:
         self.log.hear(tasks, scores)

@@ -24,7 +24,8 @@ class ModelPolicy:
     """Samples the model's actions, showing it raw observations as its training wrappers would."""
 
     def __init__(self, model: BaseAlgorithm, seed: int) -> None:
-        self.model = model
+        self.model: Any = model
+        self._engine = getattr(model, "engine", None)  # of currl's PPO, which checks it at every look
         self.rng = np.random.default_rng(seed)
         self.memory: Any = None
         self._transforms = []
@@ -48,8 +49,8 @@ class ModelPolicy:
 
     def __call__(self, observations: Any, starts: np.ndarray) -> np.ndarray:
         observations = self.prepared(observations)
-        if hasattr(self.model, "sample_actions"):  # currl's PPO
-            return self.model.sample_actions(observations, self.rng)
+        if self._engine is not None:
+            return self.model.bound_actions(self._engine.sample(observations, self.rng))
         # The policy's own predict: DQN's adds exploration, which is no part of what was learnt.
         actions, self.memory = self.model.policy.predict(
             observations, self.memory, starts, deterministic=False

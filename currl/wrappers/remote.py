@@ -1,5 +1,6 @@
 """One teacher for many processes, as a Ray actor."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,10 @@ def serve_teacher(teacher: Teacher, batch_size: int = 256) -> "RemoteTeacher":
 
 class _Server:
     def __init__(self, teacher: Teacher) -> None:
-        self.teacher = teacher
+        self.teacher = copy.deepcopy(teacher)  # arrays arrive as read-only views of Ray's store
 
     def exchange(self, feedback: list[Feedback], n: int) -> np.ndarray:
-        # Arrays arrive as read-only views of Ray's store, which teachers copy from and never change.
-        for table, scores, signals in feedback:
+        for table, scores, signals in copy.deepcopy(feedback):
             self.teacher.tell(Tasks(self.teacher.space, table), scores, **signals)
         return self.teacher.ask(n).table
 

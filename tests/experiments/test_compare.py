@@ -130,10 +130,11 @@ def test_task_names_stay_text_in_the_files(hostile):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
 def test_the_page_opens_alone_in_a_browser(compared, tmp_path):
-    # A page of the test's own loads the report in a frame, and says what the browser made of it.
+    # A page of the test's own frames the report, and says what the browser made of it.
     shutil.copy(compared.folder / "report.html", tmp_path)
     (tmp_path / "frame.html").write_text(
-        """<iframe src="report.html" onload="const page = this.contentDocument; document.title = JSON.stringify([
+        """<iframe src="report.html" onload="const page = this.contentDocument;
+        document.title = JSON.stringify([
         page.getElementById('verdict').innerText, page.querySelectorAll('#summary tr').length,
         [...page.images].map(image => image.naturalWidth > 500)])"></iframe>"""
     )

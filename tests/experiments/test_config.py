@@ -7,7 +7,8 @@ import currl
 from currl.experiments.arms import make_arms, parse_assignments
 from currl.experiments.problems import load, load_problem, resolved
 
-ACCENTED = 'env = "CartPole-v1"\napply = "attributes"\n# Poussée\n[space]\n"gravité" = { choice = ["légère", "forte"] }\n'
+ACCENTED = 'env = "CartPole-v1"\napply = "attributes"\n'
+ACCENTED += '# Poussée\n[space]\n"gravité" = { choice = ["légère", "forte"] }\n'
 
 
 def written(tmp_path, content, name="run.toml"):
@@ -30,7 +31,8 @@ def test_a_config_saved_another_way_gives_the_same_run(tmp_path, text):
 
 
 def test_every_kind_of_dimension(tmp_path):
-    text = 'env = "CartPole-v1"\n[space]\na.int = [1, 3]\nb = {float = [1, 9], log = true}\nc.choice = ["x"]\nd.index = 7'
+    text = 'env = "CartPole-v1"\n[space]\na.int = [1, 3]\nb = {float = [1, 9], log = true}\n'
+    text += 'c.choice = ["x"]\nd.index = 7'
     expected = currl.TaskSpace(
         a=currl.Int(1, 3), b=currl.Float(1, 9, log=True), c=currl.Choice(["x"]), d=currl.Index(7)
     )

@@ -81,7 +81,7 @@ def test_eval_repeats_the_score_and_takes_other_tasks(finished):
 
 def test_a_run_folder_is_never_overwritten(finished, config, tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in finished.folder.rglob("[!.]*.*")}
-    with pytest.raises(currl.CurrlError, match="never overwritten.*currl resume"):
+    with pytest.raises(currl.CurrlError, match=r"never overwritten.*currl resume"):
         currl.train(config, out=finished.folder)
     assert currl.resume(finished.folder) == finished
     assert before == {path: path.read_bytes() for path in finished.folder.rglob("[!.]*.*")}
@@ -153,7 +153,7 @@ def test_a_full_disk_is_explained_and_the_run_can_go_on(config, tmp_path, monkey
             raise OSError(errno.ENOSPC, "No space left on device")
         save(*arguments, **arrays)
 
-    with monkeypatch.context() as patch, pytest.raises(currl.CurrlError, match="No space.*currl resume"):
+    with monkeypatch.context() as patch, pytest.raises(currl.CurrlError, match=r"No space.*currl resume"):
         patch.setattr(np, "savez", fill_up)
         currl.train(config, steps=4096, checkpoint_every_seconds=0, out=tmp_path)
     assert currl.resume(tmp_path).steps == 4096

@@ -1,0 +1,118 @@
+"""The machinery of comparisons.
+
+python benchmarks/comparisons.py cores      # one worker against two, in wall time: needs an idle machine
+python benchmarks/comparisons.py report     # `currl report` over 200 runs
+python benchmarks/comparisons.py verdicts   # how often equal teachers are told apart
+python benchmarks/comparisons.py actor      # tasks a second from one teacher actor, on a loopback cluster
+"""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from ray_cluster import LoopbackCluster
+
+import currl
+from currl.experiments.verdict import judge
+
+
+def timed(*arguments: object) -> tuple[float, float]:
+    """A command's wall and CPU seconds."""
+    start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-m", "currl", *map(str, arguments)], check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.monotonic() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def cores(scratch: Path) -> None:
+    timed("train", "key-door-light", "--steps", 200_000, "--out", scratch / "warm-up")
+    command = ["compare", "key-door-light", "--seeds", 5]
+    one, two = (timed(*command, "--workers", count, "--out", scratch / str(count))[0] for count in (1, 2))
+    print(
+        f"Ten runs of 10M steps: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times as fast"
+    )
+
+
+def report(scratch: Path) -> None:
+    """Two real runs, copied 100 times each: a report costs the same whatever the numbers in it."""
+    real = currl.compare("key-door-light", seeds=1, seed=1000, steps=3_000_000, out=scratch / "real").folder
+    description = json.loads((real / "comparison.json").read_text())
+    auto, uniform = description["arms"]
+    for n_arms in (4, 20):
+        folder, seeds = scratch / str(n_arms), list(range(200 // n_arms))
+        arms = [uniform, *({**auto, "name": f"auto {n}", "folder": f"auto-{n}"} for n in range(1, n_arms))]
+        for arm in arms:
+            for seed in seeds:
+                source = real / arm["config"]["teacher"] / "seed-1000"
+                shutil.copytree(source, folder / arm["folder"] / f"seed-{seed}", copy_function=os.link)
+        (folder / "comparison.json").write_text(json.dumps({**description, "arms": arms, "seeds": seeds}))
+        print(
+            "{} arms of {} seeds: {:.1f} s, {:.1f} s of CPU".format(
+                n_arms, len(seeds), *timed("report", folder)
+            )
+        )
+
+
+def verdicts(scratch: Path) -> None:
+    rng, repeats = np.random.default_rng(1), 10_000
+    outcomes = {
+        "normal": lambda shape: rng.normal(size=shape),
+        "skewed": lambda shape: rng.lognormal(size=shape),
+        "solved or not": lambda shape: (rng.random(shape) < 0.5) * rng.normal(0.8, 0.02, shape),
+        "mostly unsolved": lambda shape: (rng.random(shape) < 0.15) * rng.random(shape),
+    }
+    for name, draw in outcomes.items():
+        rates = []
+        for seeds, teachers in ((5, 1), (5, 6), (10, 3), (30, 3)):
+            found = [
+                judge(dict(enumerate(each[1:] - each[0]))) for each in draw((repeats, teachers + 1, seeds))
+            ]
+            rate = np.mean([any(word in ("better", "worse") for word, _ in each.values()) for each in found])
+            rates.append(f"{seeds} seeds, {teachers} teachers: {rate:.1%}")
+        print(f"{name:16}", "; ".join(rates))
+
+
+def actor(scratch: Path) -> None:
+    with LoopbackCluster() as cluster:
+        cluster.start_node(cpus=2)
+        subprocess.run(
+            [sys.executable, __file__, "actor_client", cluster.address], env=cluster.environment, check=True
+        )
+
+
+def actor_client(scratch: Path) -> None:
+    import ray
+
+    ray.init(sys.argv[2], logging_level="error")
+    space, rng = currl.TaskSpace(size=currl.Int(5, 60), wind=currl.Float(0, 1)), np.random.default_rng(0)
+    for name in ("uniform", "auto"):
+        for batch in (16, 256, 4096):
+            teacher = currl.serve_teacher(currl.make_teacher(name, space, seed=0), batch)
+            for seconds in (1, 3):  # the first pass loads the kernels
+                teacher.flush()
+                start, served = time.monotonic(), 0
+                while time.monotonic() - start < seconds:
+                    tasks = teacher.ask(batch)
+                    teacher.tell(tasks, rng.random(batch) > tasks["wind"], length=tasks["size"])
+                    served += batch
+                teacher.flush()
+            print(
+                f"{name}, batches of {batch}: {served / (time.monotonic() - start):,.0f} tasks a second, with feedback"
+            )
+
+
+if __name__ == "__main__":
+    measures = {each.__name__: each for each in (cores, report, verdicts, actor, actor_client)}
+    if len(sys.argv) < 2 or sys.argv[1] not in measures:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        measures[sys.argv[1]](Path(folder))
