@@ -37,9 +37,7 @@ def cores(scratch: Path) -> None:
     timed("train", "key-door-light", "--steps", 200_000, "--out", scratch / "warm-up")
     command = ["compare", "key-door-light", "--seeds", 5]
     one, two = (timed(*command, "--workers", count, "--out", scratch / str(count))[0] for count in (1, 2))
-    print(
-        f"Ten runs of 10M steps: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times as fast"
-    )
+    print(f"Ten runs: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times as fast")
 
 
 def report(scratch: Path) -> None:
@@ -105,9 +103,7 @@ def actor_client(scratch: Path) -> None:
                     teacher.tell(tasks, rng.random(batch) > tasks["wind"], length=tasks["size"])
                     served += batch
                 teacher.flush()
-            print(
-                f"{name}, batches of {batch}: {served / (time.monotonic() - start):,.0f} tasks a second, with feedback"
-            )
+            print(f"{name}, batches of {batch}: {served / (time.monotonic() - start):,.0f} tasks/s")
 
 
 if __name__ == "__main__":
