@@ -33,14 +33,14 @@ class RunConfig(BaseModel):
     learner: str | None = None
     learner_options: dict[str, Any] = {}
 
-    seed: int = Field(0, ge=0, lt=2**32)
-    steps: int | None = Field(None, ge=1, lt=10**13)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    steps: int | None = Field(default=None, ge=1, lt=10**13)
     threshold: float | None = None
     until: float | None = None
-    eval_episodes: int | None = Field(None, ge=200, le=1_000_000)
-    eval_every_steps: int | None = Field(None, ge=1)
-    checkpoint_every_seconds: float | None = Field(None, ge=0)
-    threads: int = Field(1, ge=1, le=1024)
+    eval_episodes: int | None = Field(default=None, ge=200, le=1_000_000)
+    eval_every_steps: int | None = Field(default=None, ge=1)
+    checkpoint_every_seconds: float | None = Field(default=None, ge=0)
+    threads: int = Field(default=1, ge=1, le=1024)
 
     def updated(self, **changes: Any) -> "RunConfig":
         """A checked copy. Options are merged into those already here, and None changes nothing."""

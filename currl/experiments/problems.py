@@ -21,6 +21,7 @@ from currl.problem import BaseProblem
 from currl.registry import Registry
 from currl.tasks import TaskSpace
 from currl.teachers import TEACHERS
+from currl.wrappers.apply import build_env
 
 PROBLEMS: Registry[BaseProblem] = Registry(
     "environment",
@@ -84,11 +85,11 @@ def base_problem(config: RunConfig) -> BaseProblem:
         raise CurrlError(
             f"{unknown('environment', name, PROBLEMS.names())} Or give your own .py or .toml file."
         )
-    with gymnasium.make(name, **config.env_kwargs or {}) as env:
-        simulator: Any = env.unwrapped
-        if not hasattr(simulator, "task_space"):
-            raise CurrlError(f"{name} has no task_space. Name its tasks under [space] in a .toml config.")
-        return Problem(name, space=simulator.task_space, target=getattr(simulator, "target", None))
+    simulator = build_env(name, **config.env_kwargs or {}).unwrapped
+    simulator.close()
+    if not hasattr(simulator, "task_space"):
+        raise CurrlError(f"{name} has no task_space. Name its tasks under [space] in a .toml config.")
+    return Problem(name, space=simulator.task_space, target=getattr(simulator, "target", None))
 
 
 def configured(problem: BaseProblem, config: RunConfig) -> BaseProblem:

@@ -23,7 +23,7 @@ FILES = "report"
 MAX_FORGOTTEN_ROWS = 50
 
 # Users' names are text, even with dollar signs in them, and stay text in an SVG.
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "currl", "font.size": 10}
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "currl", "font.size": 10}
 
 
 def report(folder: str | Path) -> Path:

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import FileWriter, SummaryWriter
@@ -18,7 +19,7 @@ class RunWriter(SummaryWriter):
         super().__init__(str(folder))
 
     def _get_file_writer(self) -> FileWriter:
-        self.all_writers = {self.log_dir: self._files}  # which `flush` and `close` go through
+        self.all_writers: Any = {self.log_dir: self._files}  # which `flush` and `close` go through
         return self._files
 
     def add_summary(self, summary: Summary, step: int) -> None:

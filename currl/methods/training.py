@@ -88,8 +88,9 @@ class AgentTraining(Training):
             return drawn | self.method.pictures(final)
 
     def close(self) -> None:
-        for each in (self.env, *self._playgrounds.values()):
-            each.close()
+        self.env.close()
+        for playground in self._playgrounds.values():
+            playground.close()
 
     def state_dict(self) -> State:
         return {"model": model_state(self.model), **super().state_dict()}

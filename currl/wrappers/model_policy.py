@@ -28,7 +28,7 @@ class ModelPolicy:
         self._engine = getattr(model, "engine", None)  # of currl's PPO, which checks it at every look
         self.rng = np.random.default_rng(seed)
         self.memory: Any = None
-        self._transforms = []
+        self._transforms: list[Any] = []
         layer = model.get_env()
         while isinstance(layer, VecEnvWrapper):
             if isinstance(layer, VecNormalize):
