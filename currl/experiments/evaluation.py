@@ -17,7 +17,15 @@ _TRAINING_STEPS_PER_EVALUATION_STEP = 4
 class Evaluator(Stateful):
     """A few episodes trace the curve. When they come near the threshold, a full evaluation decides."""
 
-    state_fields = ("curve", "solved_at", "solved_seconds", "next_steps", "full_scores", "full_steps")
+    state_fields = (
+        "curve",
+        "solved_at",
+        "solved_seconds",
+        "next_steps",
+        "full_scores",
+        "full_steps",
+        "full_cost",
+    )
 
     def __init__(self, problem: BaseProblem, training: Training) -> None:
         assert problem.eval_every_steps is not None
@@ -34,16 +42,20 @@ class Evaluator(Stateful):
         self.next_steps = 0
         self.full_scores = np.zeros(0)  # of the latest full evaluation, made at `full_steps`
         self.full_steps: int | None = None
+        self.full_cost = 0  # the steps that all full evaluations took
 
     def screen(self, seconds: float) -> None:
         steps = self.training.steps
         scores, cost = self.training.evaluate(self._screening_tasks, _SCREENING_SEED)
         hope = scores.mean() + scores.std() / math.sqrt(len(scores))
-        if self.solved_at is None and self.threshold is not None and hope >= self.threshold:
-            cost += self._evaluate_fully(seconds)
+        affordable = (
+            self.full_cost <= steps
+        )  # else a run that lingers near the threshold would do little else
+        if self.solved_at is None and self.threshold is not None and hope >= self.threshold and affordable:
+            self._evaluate_fully(seconds)
             scores = self.full_scores
         self._note(seconds, scores)
-        # On a common grid, skipping points while evaluating would take more than a fifth of all steps.
+        # On a common grid, skipping points while screening would take more than a fifth of all steps.
         earliest = steps + max(_TRAINING_STEPS_PER_EVALUATION_STEP * cost, 1)
         self.next_steps = -(-earliest // self.every_steps) * self.every_steps
 
@@ -65,7 +77,7 @@ class Evaluator(Stateful):
         replayed = self.training.evaluate(self.tasks[rows], _SCREENING_SEED + 2**20)[0]
         return float(min(replayed.mean(), self.full_scores.mean()))  # by luck they may do better than all
 
-    def _evaluate_fully(self, seconds: float) -> int:
+    def _evaluate_fully(self, seconds: float) -> None:
         self.full_steps = self.training.steps
         self.full_scores, cost = self.training.evaluate(self.tasks, EVALUATION_SEED)
         if (
@@ -74,7 +86,7 @@ class Evaluator(Stateful):
             and self.full_scores.mean() >= self.threshold
         ):
             self.solved_at, self.solved_seconds = self.full_steps, seconds
-        return cost
+        self.full_cost += cost
 
     def _note(self, seconds: float, scores: np.ndarray) -> None:
         earlier = self.curve[self.curve[:, 0] < self.training.steps]
