@@ -20,7 +20,7 @@ from typing import IO, Any, Self, TypeVar
 
 import cloudpickle
 
-from currl.errors import CurrlError
+from currl.errors import CurrlError, check_integer
 
 T = TypeVar("T")
 Listener = Callable[..., None]
@@ -37,9 +37,11 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=_ignore)
 
 
 def usable_cores() -> int:
-    if "CURRL_WORKERS" in os.environ:
-        return int(os.environ["CURRL_WORKERS"])
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if chosen := os.environ.get("CURRL_WORKERS"):
+        return check_integer("CURRL_WORKERS", int(chosen) if chosen.isdecimal() else chosen, 1)
+    import joblib
+
+    return joblib.cpu_count()  # which heeds a container's quota too
 
 
 @contextlib.contextmanager
