@@ -2,13 +2,14 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections import ChainMap
+from pathlib import Path
 from typing import IO, Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboard.plugins.custom_scalar import layout_pb2, metadata
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.hparams.summary_v2 import HParam, Metric, hparams_config_pb, hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
@@ -17,6 +18,8 @@ from currl.experiments.comparison import Comparison
 from currl.experiments.config import RunConfig
 from currl.experiments.verdict import table_rows
 from currl.storage import replacing
+
+_BAND_TAGS = ("over_seeds/mean_score", "over_seeds/low", "over_seeds/high")
 
 
 class EventStream(RecordWriter):
@@ -30,14 +33,16 @@ class EventStream(RecordWriter):
 
 def hyperparameters(config: RunConfig) -> Summary:
     """A run's row of the hyperparameter table."""
-    values: dict[str, Any] = {name: getattr(config, name) for name in ("teacher", "learner", "seed", "steps")}
+    return hparams_pb(_settings(config))
+
+
+def _settings(config: RunConfig) -> dict[str, Any]:
+    values: dict[str, Any] = {name: getattr(config, name) for name in ("teacher", "seed", "learner", "steps")}
     groups = {"teacher": config.teacher_options[str(config.teacher)], "learner": config.learner_options}
     values |= {
         f"{group}.{name}": value for group, options in groups.items() for name, value in options.items()
     }
-    return hparams_pb(
-        {key: each if isinstance(each, int | float) else str(each) for key, each in values.items()}
-    )
+    return {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
 
 
 def film(tag: str, gif: bytes, height: int, width: int) -> Summary:
@@ -48,46 +53,57 @@ def film(tag: str, gif: bytes, height: int, width: int) -> Summary:
 
 def write_comparison(comparison: Comparison, summary: dict[str, Any]) -> None:
     """Each arm's curve over its seeds, a layout that sets them side by side, and the verdict."""
-    with replacing(comparison.folder / "events.out.tfevents.0.comparison") as file:
+    _write(comparison.folder, [(0, _verdict(summary)), (0, _layout()), (0, _table_columns(comparison))])
+    for arm in comparison.arms:  # in its own folder, since TensorBoard gives each folder a colour
+        if (band := comparison.bands[arm.name]) is not None:
+            _write(
+                comparison.folder / arm.folder, [(int(step), _band_point(values)) for step, *values in band.T]
+            )
+
+
+def _write(folder: Path, summaries: list[tuple[int, Summary]]) -> None:
+    with replacing(folder / "events.out.tfevents.0.comparison") as file:
         stream = EventStream(file)
-        for step, each in _comparison_summaries(comparison, summary):
-            stream.add_event(Event(wall_time=time.time(), step=step, summary=each))
+        for step, summary in summaries:
+            stream.add_event(Event(wall_time=time.time(), step=step, summary=summary))
 
 
-def _comparison_summaries(comparison: Comparison, summary: dict[str, Any]) -> Iterator[tuple[int, Summary]]:
+def _band_point(values: list[float]) -> Summary:
+    return Summary(
+        value=[
+            Summary.Value(tag=tag, simple_value=value) for tag, value in zip(_BAND_TAGS, values, strict=True)
+        ]
+    )
+
+
+def _verdict(summary: dict[str, Any]) -> Summary:
     headings, *rows = ([markdown_text(cell) for cell in row] for row in table_rows(summary))
     table = "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-    yield 0, text_pb("verdict", f"{markdown_text(summary['verdict'])}\n\n{table}")
+    return text_pb("verdict", f"{markdown_text(summary['verdict'])}\n\n{table}")
 
-    bands = []
-    for arm in comparison.arms:
-        if (band := comparison.bands[arm.name]) is not None:
-            tags = [f"teachers_{part}/{arm.folder}" for part in ("mean", "low", "high")]
-            for step, *values in band.T.tolist():
-                points = [
-                    Summary.Value(tag=tag, simple_value=value)
-                    for tag, value in zip(tags, values, strict=True)
-                ]
-                yield int(step), Summary(value=points)
-            series = layout_pb2.MarginChartContent.Series(value=tags[0], lower=tags[1], upper=tags[2])
-            bands.append(
-                layout_pb2.Chart(title=arm.name, margin=layout_pb2.MarginChartContent(series=[series]))
-            )
-    together = [
-        layout_pb2.Chart(title=title, multiline=layout_pb2.MultilineChartContent(tag=[pattern]))
-        for title, pattern in (
-            ("Score on the target, mean over seeds", "^teachers_mean/"),
-            ("Score on the target, each run", "^target/score$"),
-            ("Steps a second", "^time/steps_per_second$"),
-        )
+
+def _table_columns(comparison: Comparison) -> Summary:
+    """The settings in which arms differ, and the scores that matter."""
+    settings = [_settings(arm.config) for arm in comparison.arms]
+    differing = [
+        name for name in ChainMap(*settings) if len({each[name] for each in settings if name in each}) > 1
     ]
-    categories = {"Teachers side by side": together, "Each teacher with its 95% band": bands}
-    layout = layout_pb2.Layout(
-        category=[layout_pb2.Category(title=key, chart=each) for key, each in categories.items()]
-    )
+    columns = [HParam(name) for name in dict.fromkeys(["teacher", "seed", *differing])]
+    return hparams_config_pb(columns, [Metric("target/score"), Metric("time/seconds")])
+
+
+def _layout() -> Summary:
+    mean, low, high = _BAND_TAGS
+    band = layout_pb2.MarginChartContent(series=[{"value": mean, "lower": low, "upper": high}])
+    charts = [
+        layout_pb2.Chart(title="Score on the target: mean over seeds, and its 95% band", margin=band),
+        layout_pb2.Chart(title="Score on the target: each run", multiline={"tag": ["^target/score$"]}),
+        layout_pb2.Chart(title="Steps a second", multiline={"tag": ["^time/steps_per_second$"]}),
+    ]
+    layout = layout_pb2.Layout(category=[layout_pb2.Category(title="Teachers side by side", chart=charts)])
     plugin = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name=metadata.PLUGIN_NAME))
     tensor = make_tensor_proto(layout.SerializeToString())
-    yield 0, Summary(value=[Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, tensor=tensor, metadata=plugin)])
+    return Summary(value=[Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, tensor=tensor, metadata=plugin)])
 
 
 def markdown_text(text: str) -> str:

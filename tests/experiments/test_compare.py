@@ -72,10 +72,13 @@ def test_tensorboard_sets_the_teachers_side_by_side(compared):
     logged = events(compared.folder)
     assert compared.verdict.encode() in logged["verdict"][0][1].tensor.string_val[0]
     layout = layout_pb2.Layout.FromString(logged["custom_scalars__config__"][0][1].tensor.string_val[0])
-    overlaid = [tag for tag in logged if re.match(layout.category[0].chart[0].multiline.tag[0], tag)]
-    assert overlaid == ["teachers_mean/target", "teachers_mean/auto", "teachers_mean/uniform"]
-    mean = sum(compared.summary["teachers"]["auto"]["score"]) / 5
-    assert scalars(compared.folder, "teachers_mean/auto")[-1][1] == pytest.approx(mean)
+    band = layout.category[0].chart[0].margin.series[0]
+    for name, arm in compared.summary["teachers"].items():
+        low, mean, high = (
+            scalars(compared.folder / name, tag)[-1][1] for tag in (band.lower, band.value, band.upper)
+        )
+        assert low <= mean <= high and mean == pytest.approx(sum(arm["score"]) / 5)
+    assert b"target/score" in logged["_hparams_/experiment"][0][1].metadata.plugin_data.content
 
 
 def test_the_reports_numbers_are_those_of_the_runs(compared):
