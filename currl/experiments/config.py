@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -86,11 +87,15 @@ def read_config(path: Path) -> RunConfig:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise CurrlError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, too large for a config.")
     try:
-        config = parse_config(tomllib.loads(path.read_text("utf-8-sig")))
+        text = path.read_text("utf-8-sig")
+        config = parse_config(tomllib.loads(text))
     except UnicodeDecodeError:
         raise CurrlError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
     except (tomllib.TOMLDecodeError, CurrlError) as error:
-        raise CurrlError(f"{path}: {error}") from None
+        # Quoting the line shows characters that look like others, such as a no-break space.
+        at = re.search(r"\(at line (\d+)", str(error))
+        line = f", in {text.split(chr(10))[int(at[1]) - 1]!a:.200}" if at else ""
+        raise CurrlError(f"{path}: {error}{line}") from None
     if config.env is not None and config.env.lower().endswith(".py"):
         return config.updated(env=str((path.parent / config.env).resolve()))
     return config

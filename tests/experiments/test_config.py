@@ -74,6 +74,7 @@ def test_a_config_changes_a_python_file_beside_it(tmp_path):
         ('env = "CartPole-v1"\n[space]\ngravity = {float = [9, 1]}', "reversed"),
         ('env = "CartPole-v1"\n[space]\ngravity = {float = [1, 9]}', "does not read"),
         ('env = "absent.py"', "There is no file"),
+        ('env =\xa0"key-door-light"', r"line 1.*xa0"),
         ("env = ", "run.toml: Invalid value"),
         (ACCENTED.encode("cp1252"), "not UTF-8"),
         (ACCENTED.encode("utf-16"), "not UTF-8"),
