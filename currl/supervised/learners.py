@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -47,6 +48,13 @@ def make_learner(model: Any, x: Any, y: np.ndarray, seed: int, train: Train | No
     return EstimatorLearner(model, x, y, seed)
 
 
+def fit_to_rows(estimator: Any, x: Any, y: np.ndarray, rows: np.ndarray) -> Any:
+    with warnings.catch_warnings():
+        # One exemplar a class is the aim here, and no sign that the labels are really numbers.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than")
+        return estimator.fit(_safe_indexing(x, rows), y[rows])
+
+
 def _one_hot(codes: np.ndarray, classes: int) -> np.ndarray:
     return (codes[:, None] == np.arange(classes)) * np.float32(np.sqrt(0.5))
 
@@ -86,7 +94,7 @@ class EstimatorLearner:
         if self.classes is not None and (self.y[rows] == self.y[rows[0]]).all():
             return
         try:
-            self._estimator.fit(_safe_indexing(self.x, rows), self.y[rows])
+            fit_to_rows(self._estimator, self.x, self.y, rows)
             if len(rows) < FEW_EXAMPLES:
                 self._estimator.predict(_safe_indexing(self.x, rows[:1]))
         except ValueError as error:
@@ -181,7 +189,7 @@ class ModuleLearner:
         import torch
 
         x, y = self.x[rows].to(self._device), self.y[rows].to(self._device)
-        devices = [] if self._device.type == "cpu" else None
+        devices: list[int] | None = [] if self._device.type == "cpu" else None
         with torch.random.fork_rng(
             devices=devices
         ):  # restarts and dropout leave the caller's generator alone

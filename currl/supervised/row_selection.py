@@ -18,6 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from currl.errors import CurrlError, check_integer, check_number, unknown
 from currl.supervised.exemplars import TooFewExemplars, select_exemplars
+from currl.supervised.learners import fit_to_rows
 from currl.supervised.table_features import features, targets
 from currl.supervised.tables import Table
 from currl.tasks import Index, TaskSpace
@@ -66,10 +67,10 @@ class Problem:
         return ["accuracy", "balanced accuracy"][: 1 + (sizes.max() >= UNEVEN_CLASSES * sizes.min())]
 
     def fitted_to(self, rows: np.ndarray) -> Any:
-        rows = np.sort(rows)
-        if (self.y[rows] == self.y[rows[0]]).all():  # not every model takes one class
-            return DummyRegressor().fit(self.x[rows], self.y[rows])
-        return clone(self.estimator).fit(self.x[rows], self.y[rows])
+        one_class = (self.y[rows] == self.y[rows[0]]).all()  # which not every model takes
+        return fit_to_rows(
+            DummyRegressor() if one_class else clone(self.estimator), self.x, self.y, np.sort(rows)
+        )
 
     def scores(self, fitted: Any, rows: np.ndarray) -> np.ndarray:
         y, predicted = self.y[rows], fitted.predict(self.x[rows])
@@ -181,7 +182,7 @@ def _best_rows(
             entrants = {**(entrants if noisy else {}), "greedy": pool, "random": pool}
 
     if size is not None:
-        picks = {name: _grow(problem, name, rows, size) for name, rows in entrants.items()}
+        picks = {name: _grow(problem, name, rows, size, size // 50) for name, rows in entrants.items()}
         found = [(name, rows) for name, rows in picks.items() if rows is not None]
         if not found:
             raise CurrlError(f"The model cannot be fitted to {size} rows. Raise --size.")
@@ -193,12 +194,14 @@ def _best_rows(
     goal = problem.scores(problem.fitted_to(pool), validation) - tolerance
     best, budget = None, len(pool)
     for name, rows in entrants.items():
-        if problem.is_large and method == "auto" and name != "greedy":
+        if method == "auto" and (name == "random" or (name == "filtered" and problem.is_large)):
             # One fit to all that the method may take saves a search that would fail.
             most = np.random.default_rng(problem.seed).permutation(rows)[:budget]
             if (problem.scores(problem.fitted_to(most), validation) < goal).any():
                 continue
-        if (chosen := _grow(problem, name, rows, budget, validation, goal)) is not None:
+        # Once a method has shown the scale of the answer, the next can take longer strides.
+        step = budget // 12 if best else len(rows) // 500
+        if (chosen := _grow(problem, name, rows, budget, step, validation, goal)) is not None:
             best, budget = (name, chosen), len(chosen) // 2
             if len(chosen) <= FEW_ROWS:
                 break
@@ -212,6 +215,7 @@ def _grow(
     method: str,
     rows: np.ndarray,
     budget: int,
+    step: int,
     validation: np.ndarray | None = None,
     goal: np.ndarray | None = None,
 ) -> np.ndarray | None:
@@ -234,7 +238,7 @@ def _grow(
             tolerance=0,
             stop=stop,
             budget=budget,
-            per_round=max(4, budget // 100 if goal is None else len(rows) // 500),
+            per_round=max(4, step),
             growth=0.4 if problem.is_large else 0.2,
             seed=problem.seed,
         )
@@ -251,7 +255,7 @@ def _split(
     rows = rows[np.argsort(strata[rows], kind="stable")]
     aside = np.diff(np.floor(np.arange(len(rows) + 1) * share)) > 0
     aside[np.unique(strata[rows], return_index=True)[1]] = False
-    if share and min(aside.sum(), (~aside).sum()) < 2:
+    if share and (aside.sum() < 2 or (~aside).sum() < MIN_ROWS / 2):
         raise CurrlError(
             f"{len(rows)} rows are too few to set {share:.0%} aside. Add rows, or change --held-out."
         )

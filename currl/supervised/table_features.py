@@ -36,7 +36,7 @@ def targets(column: pd.Series, kind: str) -> tuple[np.ndarray, bool]:
 
 def features(frame: pd.DataFrame, known: np.ndarray, notes: list[str]) -> np.ndarray:
     """Standardised numbers and one-hot categories, with every statistic taken from the `known` rows."""
-    parts, identifiers, missing = [], [], 0
+    parts, identifiers, categories, missing = [], [], [], 0
     for name, column in frame.items():
         seen = column.iloc[known]
         if seen.nunique(dropna=False) < 2:
@@ -45,7 +45,13 @@ def features(frame: pd.DataFrame, known: np.ndarray, notes: list[str]) -> np.nda
             identifiers.append(repr(name))
             continue
         missing += int(column.isna().sum())
-        parts += _standardised(column, known) if column.dtype.kind == "f" else _one_hot(column, known)
+        if column.dtype.kind == "f":
+            parts += _standardised(column, known)
+        else:
+            parts += _one_hot(column, known)
+            categories.append(repr(name))
+    if categories:
+        notes.append(f"Read as categories, not as numbers: {', '.join(categories)}.")
     if identifiers:
         notes.append(f"Not used to predict, being identifiers or free text: {', '.join(identifiers)}.")
     if missing:

@@ -18,6 +18,7 @@ DELIMITERS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
 SAMPLED_ROWS = 2000  # that decide the decimal mark
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "?", "-"]
+TOTAL = re.compile(r'\W*(grand )?(totals?|sum|mean|average)[ :"]*[,;\t|]', re.IGNORECASE)
 UNITS = r"[\s%$€£¥'’]"  # spaces and apostrophes group digits
 
 
@@ -37,7 +38,7 @@ class Table:
     header: str  # as in the file, like each of `records`
     records: list[str]
     lines: np.ndarray  # where each record starts in the file, from 1
-    frame: pd.DataFrame  # float columns, and text columns without outer spaces; missing cells are NaN
+    frame: pd.DataFrame  # float columns, and text columns with plain single spaces; missing cells are NaN
 
     def write(self, rows: np.ndarray, out: Path) -> None:
         """Write the header and `rows`, in the table's order, to a new file."""
@@ -67,7 +68,8 @@ def read_table(
 ) -> Table:
     """Read a table whose header names `column`, which is how the header and the delimiter are found.
 
-    Title lines and empty rows are skipped. The columns in `text` are never read as numbers.
+    Its letter case may differ. Title lines and empty rows are skipped. The columns in `text` are never
+    read as numbers.
     """
     lines = _read_lines(path, encoding)
     mark = "\ufeff" if lines[0].startswith("\ufeff") else ""
@@ -76,13 +78,16 @@ def read_table(
     parsed = _records(path, lines, first, delimiter)
     _, header, names = next(parsed)
     names = [name.strip() for name in names]
+    if column not in names:
+        names = [column if name.casefold() == column.casefold() else name for name in names]
     if twice := [name for name, count in pd.Series(names).value_counts().items() if name and count > 1]:
         raise CurrlError(f"The header of {path} has two columns named {twice[0]!r}. Rename one.")
     for name in text:
         if name not in names:
             raise unknown("column", name, filter(None, names))
     width = max(at for at, name in enumerate(names, 1) if name)  # a trailing delimiter adds no column
-    starts, records, sample = [], [], set()
+    starts, records = [], []
+    sample: set[str] = set()
     for start, record, cells in parsed:
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise CurrlError(
@@ -97,6 +102,10 @@ def read_table(
                 sample.update(cell for name, cell in zip(names, cells, strict=False) if name not in text)
     if not records:
         raise CurrlError(f"{path} has a header but no rows.")
+    if TOTAL.match(records[-1]) and not any(map(TOTAL.match, records[:-1])):
+        raise CurrlError(
+            f"Line {starts[-1]} of {path} sums up the table: {records[-1].strip()[:60]!r}. Remove it."
+        )
     decimal = decimal or _decimal_mark(path, sample, delimiter)
     # A column without a name is an index that was saved with the table.
     named = [at for at, name in enumerate(names) if name]
@@ -173,7 +182,7 @@ def _find_header(path: Path, lines: list[str], column: str) -> tuple[int, str]:
     # The first name counts even if it is empty, as that of a saved index is. Of equals, the top line wins.
     splits.sort(key=lambda split: -sum(map(bool, split[0][1:])))
     for names, at, delimiter in splits:
-        if column and column in names and len(names) > 1:
+        if column and column.casefold() in map(str.casefold, names) and len(names) > 1:
             return at, delimiter
     if sum(map(bool, splits[0][0])) < 2:
         raise CurrlError(f"{path} is not a table with commas, semicolons, tabs or bars between its columns.")
@@ -204,7 +213,7 @@ def _typed(table: Table, name: str, decimal: str, keep_text: bool) -> pd.Series:
     if column.dtype.kind not in "iuf":
         # Work on the distinct cells: a column of categories has few.
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        cells = pd.Series(distinct, dtype=object).fillna("").map(str).str.strip()
+        cells = pd.Series(distinct, dtype=object).fillna("").map(lambda cell: " ".join(str(cell).split()))
         cells = cells if keep_text else _as_numbers(table, name, cells, codes, decimal)
         column = cells.mask(cells.isin([""] if keep_text else MISSING)).take(codes).set_axis(column.index)
     if column.dtype.kind not in "iuf":

@@ -154,7 +154,7 @@ def greedy_subset(errors: np.ndarray, points: np.ndarray, k: int) -> np.ndarray:
     nearest = np.zeros_like(errors)  # each point's similarity to the closest other point chosen
     harm = np.zeros_like(errors)  # what the chosen points' terms of F would lose if it joined them
     for count in range(k):
-        new = chosen[count] = np.argmax(errors * (1 - nearest) - harm)
+        new = chosen[count] = int(np.argmax(errors * (1 - nearest) - harm))
         if count == k - 1:
             break
         to_new = similarity(new)

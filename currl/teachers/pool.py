@@ -1,6 +1,6 @@
 """The base of teachers that remember the latest loss of every example in a data set."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ MAX_EXAMPLES = 100_000_000
 class PoolTeacher(Teacher):
     """Serves one `Index` dimension. A score is minus the example's loss."""
 
-    state_fields = ("losses",)
+    state_fields: ClassVar[tuple[str, ...]] = ("losses",)
 
     def __init__(self, space: TaskSpace, *, seed: int | None = None, target: RegionSpec = None) -> None:
         super().__init__(space, seed=seed, target=target)

@@ -76,6 +76,7 @@ def test_text_missing_cells_and_row_numbers(run):
     frame.loc[:2, "b"] = frame.loc[5, "a"] = frame.loc[9, "label"] = None
     chosen, scores, report = run(frame)
     assert "identifiers or free text: 'Id', 'name'" in report
+    assert "Read as categories, not as numbers: 'a'" in report
     assert "Missing cells: 4." in report
     assert "no 'label': 1, the first on line 11" in report
     assert chosen.label.notna().all()
@@ -95,6 +96,7 @@ def test_a_rare_class_is_kept_and_measured(run, options):
     ("frame", "options", "message"),
     [
         (xor_table().assign(label="a"), {}, "one class"),
+        (xor_table(30), {"held_out": 0.7}, "too few to set .* aside"),
         (xor_table(10), {}, "20 or more"),
         (xor_table(), {"target": "lable"}, "Did you mean 'label'"),
         (xor_table(), {"kind": "numbers"}, "holds text"),
@@ -109,6 +111,15 @@ def test_bad_input_names_its_cause_and_writes_nothing(run, tmp_path, frame, opti
     with pytest.raises(CurrlError, match=message):
         run(frame, **options)
     assert not (tmp_path / "chosen.csv").exists()
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_classes_raise_no_warning(run):
+    classes = np.arange(300) % 30
+    chosen, *_ = run(
+        pd.DataFrame({"a": classes + np.arange(300) / 1000, "label": [f"c{each}" for each in classes]})
+    )
+    assert chosen.label.nunique() == 30
 
 
 def test_no_file_is_overwritten(tmp_path):

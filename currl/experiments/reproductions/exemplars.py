@@ -209,7 +209,7 @@ def _figure(runs: Runs) -> Figure:
         below.plot(sigmoid.x[picks], sigmoid.y[picks], "o", color="darkorange", label="first seed's picks")
         below.set(title=f"Sigmoid, {arm}", xlabel="x")
     figure.colorbar(image, ax=xor_axes[2], label="share of seeds that pick the point")
-    sigmoid_axes[0].legend(fontsize="x-small", loc="center right")
+    sigmoid_axes[2].legend(fontsize="x-small", loc="upper left")
     for name, title, axes in (("xor", "XOR", xor_axes[3]), ("sigmoid", "Sigmoid", sigmoid_axes[3])):
         axes.boxplot([_column(runs[name][arm], "exemplars") for arm in SELECTORS])
         axes.set_xticks(range(1, len(SELECTORS) + 1), SELECTORS, rotation=25, ha="right")
