@@ -52,13 +52,20 @@ problem = currl.Problem(
     space=currl.TaskSpace(force=currl.Choice([0.001])),  # Gymnasium's own engine: self-play needs no knob
     apply="attributes",
     threshold=0.9,
-    steps=600_000,
-    eval_episodes=96,
+    steps=1_000_000,
     teacher="self-play",
-    teacher_options={"self-play": {"mode": "repeat", "target_share": 0.1, "max_steps": 400}},
+    teacher_options={
+        "self-play": {
+            "target_share": 0.1,
+            "max_steps": 500,
+            "reward_scale": 0.01,
+            # The car needs some hundred steps to get anywhere, so Alice must be slow to stop.
+            "alice_options": {"first_steps": 150, "ent_coef": 0.003, "gae_lambda": 0.98},
+        }
+    },
     learner_options={
-        "n_envs": 32,
-        "n_steps": 64,
+        "n_envs": 16,
+        "n_steps": 128,
         "shared_layers": [64, 64],
         "normalize": "none",
         "n_epochs": 4,
@@ -66,7 +73,7 @@ problem = currl.Problem(
         "learning_rate": 3e-3,
         "gamma": 0.99,
         "gae_lambda": 0.95,
-        "ent_coef": 0.005,
+        "ent_coef": 0.02,
     },
 )
 

@@ -14,7 +14,7 @@ from currl.batched import BatchedEnv
 from currl.envs.arena import Arena, StepResult
 from currl.envs.single import SingleEnv
 from currl.errors import CurrlError, check_integer
-from currl.tasks import Int, Tasks, TaskSpace
+from currl.tasks import Choice, Int, Tasks, TaskSpace
 
 LEFT, RIGHT, STOP = range(3)
 CELL, GOAL, STOPPED, TIME = range(4)  # the columns of a state row
@@ -100,7 +100,13 @@ class BatchedHallway(BatchedEnv):
                 f"The hallway's tasks have a start and a goal, as in {self.task_space}, not {space}."
             )
         for name, dimension in space.dimensions.items():
-            for cell in getattr(dimension, "values", None) or (dimension.low, dimension.high):  # type: ignore[attr-defined]
+            if not isinstance(dimension, Int | Choice):
+                raise CurrlError(
+                    f"The hallway's {name} is a cell: make it an Int or a Choice, not {dimension}."
+                )
+            for cell in (
+                dimension.values if isinstance(dimension, Choice) else (dimension.low, dimension.high)
+            ):
                 self.task_space.encode(name, cell)
         self._checked_space = space
 
@@ -149,7 +155,7 @@ class HallwayArena(Arena):
 
     def __init__(self, batch: BatchedHallway, max_steps: int | None) -> None:
         self.batch = batch
-        self.max_steps = max_steps or batch.length + SPARE_STEPS
+        self.max_steps = max_steps or 2 * (batch.length + SPARE_STEPS)
         self.observation_space, self.action_space = batch.observation_space, batch.action_space
 
     @property

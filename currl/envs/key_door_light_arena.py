@@ -18,7 +18,7 @@ from currl.envs.random import random_below
 from currl.errors import CurrlError
 from currl.tasks import Tasks
 
-MAX_STEPS = 80
+MAX_STEPS = 120
 GOAL_DARK, GOAL_CLOSED, IN_GAME, TOUCHED = range(4)  # the columns of a game row
 _SEEN_COLUMNS = 2
 _TOUCHED_LIGHT, _TOUCHED_KEY, _TOUCHED_DOOR = 1, 2, 4

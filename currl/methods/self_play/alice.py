@@ -18,7 +18,7 @@ from currl.state import Stateful
 from currl.wrappers.model_policy import own_randomness
 
 _FIRST_STEPS_SHARE = 1 / 8  # of a game's steps
-_MINIBATCHES = 2
+_MINIBATCHES = 8
 
 
 class Alice(Stateful):
@@ -35,34 +35,29 @@ class Alice(Stateful):
         seed: int,
         learns: bool,
         *,
-        layers: Sequence[int] = (32, 32),
+        layers: Sequence[int] = (64, 64),
         learning_rate: float = 3e-3,
-        ent_coef: float = 0.02,
-        gamma: float = 1.0,
-        gae_lambda: float = 0.9,
-        n_epochs: int = 1,
+        ent_coef: float = 0.015,
+        gae_lambda: float = 0.95,
+        n_epochs: int = 4,
         first_steps: float | None = None,
     ) -> None:
         self.learns = learns
         self.rng = np.random.default_rng(seed)
         self._env_actions, self._has_stop = arena.action_space, arena.has_stop
+        trunk = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": layers}}
         self._model = model = PPO(
             "MlpPolicy",
             None,  # type: ignore[arg-type]
             learning_rate=check_number("Alice's learning_rate", learning_rate, 0),
             ent_coef=check_number("Alice's ent_coef", ent_coef, 0),
-            gamma=check_number("Alice's gamma", gamma, 0, 1),
             gae_lambda=check_number("Alice's gae_lambda", gae_lambda, 0, 1),
             n_epochs=check_integer("Alice's n_epochs", n_epochs, 1),
-            policy_kwargs={
-                "features_extractor_class": SharedMlp,
-                "features_extractor_kwargs": {"layers": layers},
-                "net_arch": [],
-            },
+            policy_kwargs={"net_arch": [], **trunk},
             device="cpu",
             _init_setup_model=False,
         )
-        model.observation_space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(arena.observation_space),))
+        model.observation_space = spaces.flatten_space(arena.observation_space)
         model.action_space, model.n_envs, model.n_steps = self._action_space(), 1, 1
         with own_randomness(seed):
             model._setup_model()
@@ -89,6 +84,7 @@ class Alice(Stateful):
     def _act_at_random(self, stop_chance: float) -> None:
         head: Any = self.policy.action_net
         head.weight.zero_()
+        self.policy.value_net.weight.zero_()  # or random values would steer her until the first reward
         if isinstance(self._env_actions, spaces.Box):
             head.bias[-1] = NormalDist().inv_cdf(stop_chance)
         else:
@@ -115,7 +111,7 @@ class Alice(Stateful):
         return goes_on, actions.astype(space.dtype).clip(space.low, space.high)
 
     def reward(self, games: np.ndarray, rewards: np.ndarray) -> None:
-        if self.learns:
+        if self.learns and len(games):
             self._rewards.append((games, rewards))
 
     def forget(self, games: np.ndarray) -> None:
@@ -131,7 +127,8 @@ class Alice(Stateful):
         self._waiting, self._rewards = [[part[~ready] for part in steps]], []
         order = np.flatnonzero(ready)
         order = order[np.argsort(steps[0][order], kind="stable")]  # game by game, each in its own order
-        if len(order) >= 2 * _MINIBATCHES:
+        # With no reward at all, only the entropy bonus would act, and that makes her stop ever sooner.
+        if rewards.any() and len(order) >= 2 * _MINIBATCHES:
             self._update(*(part[order] for part in steps), rewards[np.argsort(rewarded)])
 
     def _update(self, games: np.ndarray, observations: np.ndarray, *decision_and_rewards: np.ndarray) -> None:
@@ -147,7 +144,7 @@ class Alice(Stateful):
         buffer.rewards[np.roll(firsts, -1), 0] = rewards
         rollout = buffer.rewards, buffer.values, firsts.astype(np.float32)[:, None]
         ended = np.zeros(1, np.float32), np.ones(1, np.float32)
-        kernels.estimate_advantages(*rollout, *ended, model.gamma, model.gae_lambda, buffer.advantages)
+        kernels.estimate_advantages(*rollout, *ended, 1.0, model.gae_lambda, buffer.advantages)
         buffer.returns = buffer.advantages + buffer.values
         model.batch_size = -(-n // _MINIBATCHES)
         model.engine.update(model, buffer, np.ones((n, 1), bool))

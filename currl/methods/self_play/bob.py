@@ -33,11 +33,14 @@ def _referee(
     for row in range(len(notes)):
         if notes[row, ALICE_STEPS]:
             left = max_steps - notes[row, ALICE_STEPS] - bob_steps[row]
-            lost = not met[row] and (left == 1 or terminated[row] or truncated[row])
-            charged = left if lost else 1  # or ending the episode early would pay
-            bob_steps[row] += charged
+            lost = not met[row] and (left == 1 or terminated[row])
+            # Bob cannot see the environment's own time limit coming. A lump sum there would be mere noise, so
+            # it stays a time-out, and his value function prices the rest.
+            truncated[row] = truncated[row] and not lost and not met[row]
+            terminated[row] = met[row] or lost
+            rewards[row] = -scale * (left if lost else 1)  # or ending the episode early would pay
+            bob_steps[row] += left if lost or truncated[row] else 1
             won[row] = met[row]
-            rewards[row], terminated[row], truncated[row] = -scale * charged, met[row] or lost, False
 
 
 class BobsGames(BatchedEnv):

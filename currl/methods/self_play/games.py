@@ -62,6 +62,10 @@ class GameFeed(TaskFeed):
 
     def before_step(self) -> None:
         super().before_step()
+        self._bill()
+
+    def _bill(self) -> None:
+        """SB3 resets before it starts the callbacks, so the first rounds wait for the first step."""
         if self._unbilled and self.side_player is not None:
             self.side_player.model.num_timesteps += self._unbilled  # type: ignore[attr-defined]
             self._unbilled = 0
@@ -108,7 +112,7 @@ class GameFeed(TaskFeed):
         arena, games = self.arena, tasks.table[:, ID]
         arena.reset(rows, tasks)
         firsts = arena.openings(rows)
-        steps, stopped = np.zeros(len(rows), np.int64), np.ones(len(rows), bool)
+        steps = np.zeros(len(rows), np.int64)
         arena.pose(rows, firsts, firsts, steps)  # she sees where she began
         self.alice.prepare()
         playing = rows
@@ -120,15 +124,14 @@ class GameFeed(TaskFeed):
             playing = playing[goes_on]
             if len(playing):
                 _, terminated, truncated, _ = arena.step(playing, actions)
-                if np.count_nonzero(ended := terminated | truncated):  # termination stands for her STOP
-                    stopped[playing[truncated & ~terminated]] = False
-                    playing = playing[~ended]
-        return firsts, arena.save(rows), steps, stopped & (steps < arena.max_steps)
+                playing = playing[~(terminated | truncated)]  # the episode's end stands for her STOP
+        return firsts, arena.save(rows), steps, steps < arena.max_steps
 
     def _note_round(self, notes: np.ndarray, empty: bool) -> None:
         steps = int(notes[:, ALICE_STEPS].sum())
         self.teacher.extra_steps += steps
         self._unbilled += steps
+        self._bill()
         self.history.add(notes[:, ALICE_STEPS], notes[:, TOUCHED], self.teacher.metrics())
         self._empty_games = self._empty_games + len(notes) if empty else 0
         if self._empty_games > MAX_EMPTY_GAMES:

@@ -1,13 +1,14 @@
 """Self-play on any Gymnasium environment that can save, restore and compare its states."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers import TimeLimit
 
-from currl.batched import select_rows
 from currl.envs.arena import Arena, StepResult
 from currl.errors import CurrlError
 from currl.state import State
@@ -19,8 +20,9 @@ from currl.wrappers.receiver import EPISODE_KEY, TaskReceiver, _layer_state
 from currl.wrappers.recipe import EnvRecipe
 from currl.wrappers.scoring import Scorer
 
-DEFAULT_MAX_STEPS = 500  # for an environment without a time limit
+DEFAULT_MAX_STEPS = 500  # without a time limit; with one, each player can use all of it
 MAX_OBSERVATION_NUMBERS = 10_000
+_TRIAL_STEPS = 6
 PROTOCOL = {
     "get_state": "get_state(self), which returns all that decides the future as one array of numbers",
     "set_state": "set_state(self, state), which restores such an array and returns the observation",
@@ -47,7 +49,7 @@ class OutsideArena(Arena):
         self._envs = [recipe.receiver_factory(plain)() for _ in range(n_envs)]
         self._methods: list[Any] = [None] * n_envs  # looked up at each reset, which may swap the environment
         self._seeds: list[int | None] = [None] * n_envs
-        self.max_steps = teacher.max_steps or min(limits, default=DEFAULT_MAX_STEPS)
+        self.max_steps = teacher.max_steps or (2 * min(limits) if limits else DEFAULT_MAX_STEPS)
         self.scorer = Scorer(recipe.score)
         self.action_space = self._envs[0].action_space
 
@@ -127,9 +129,8 @@ class OutsideArena(Arena):
 
     def with_empty_goal(self, observations: Any) -> Any:
         if not self._is_flat:
-            parts = observations.values() if isinstance(observations, dict) else [observations]
-            n = len(next(iter(parts)))
-            observations = np.array([self._flat(select_rows(observations, row)) for row in range(n)])
+            rows = iterate(batch_space(self._own_space), observations)
+            observations = np.array([self._flat(row) for row in rows])
         return super().with_empty_goal(observations)
 
     def render(self, row: int) -> np.ndarray:
@@ -180,7 +181,7 @@ def _protocol(env: TaskReceiver) -> dict[str, Callable[..., Any]]:
 
 
 def _checked_state(env: TaskReceiver, tasks: Tasks) -> np.ndarray:
-    """One state, after trying the protocol: a restored state must look and play on as the saved one did."""
+    """One state, after saving those of a short random walk and restoring each in another episode."""
     space = env.observation_space
     if not space.is_np_flattenable or spaces.flatdim(space) > MAX_OBSERVATION_NUMBERS:
         raise CurrlError(
@@ -189,27 +190,32 @@ def _checked_state(env: TaskReceiver, tasks: Tasks) -> np.ndarray:
         )
     env.receive(tasks.table[0])
     env.action_space.seed(0)
-    seen = env.reset(seed=0)[0]
-    for _ in range(3):  # so that velocities and the like are not those of every start
+    env.reset(seed=0)
+    saved = []
+    for _ in range(_TRIAL_STEPS):
         seen, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        state = _protocol(env)["get_state"]()
+        if not isinstance(state, np.ndarray | np.number | Real) or np.asarray(state).dtype.kind not in "fiub":
+            raise CurrlError(f"get_state must return one NumPy array of numbers, not {state!r:.80}.")
+        saved.append((np.array(state), np.array(spaces.flatten(space, seen))))
         if terminated or truncated:
-            seen = env.reset()[0]
-    seen, given = spaces.flatten(space, seen), _protocol(env)["get_state"]()
-    state = np.array(given) if isinstance(given, np.ndarray | np.number | int | float) else None
-    if state is None or state.dtype.kind not in "fiub":
-        raise CurrlError(f"get_state must return one NumPy array of numbers, not {given!r:.80}.")
-    env.reset(seed=1)
+            break
+    for state, seen in saved:
+        env.reset(seed=1)
+        _check_restoring(env, state, seen)
+    return state
+
+
+def _check_restoring(env: TaskReceiver, state: np.ndarray, seen: np.ndarray) -> None:
     methods = _protocol(env)
     restored = methods["set_state"](state.copy())
     if restored is None:
         raise CurrlError("set_state returned nothing. It must return the restored state's observation.")
-    if np.shape(flat := spaces.flatten(space, restored)) != np.shape(seen) or not np.allclose(
-        flat, seen, atol=1e-5
-    ):
+    flat: Any = spaces.flatten(env.observation_space, restored)
+    if flat.shape != seen.shape or not np.allclose(flat, seen, atol=1e-5):
         raise CurrlError(
             f"After set_state(get_state()) the observation is {flat}, but it was {seen}. Save all that is "
             "observed, and put set_state outside any wrapper that changes observations."
         )
     if not methods["same_state"](methods["get_state"](), state):
         raise CurrlError("After set_state(state), same_state(get_state(), state) is false. It must be true.")
-    return state
