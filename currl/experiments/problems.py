@@ -31,6 +31,7 @@ PROBLEMS: Registry[BaseProblem] = Registry(
         "digits": "currl.supervised.digits:problem",
         "addition": "currl.supervised.addition:problem",
         "programs": "currl.supervised.programs:problem",
+        "catch": "currl.methods.catch:problem",
         "hallway": "currl.methods.hallway:problem",
         "point-maze": "currl.methods.point:maze",
         "point-maze-starts": "currl.methods.point:maze_starts",

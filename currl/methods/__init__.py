@@ -13,6 +13,8 @@ METHODS: "Registry[type[Method]]" = Registry(
     "currl.methods",
     {
         "self-play": "currl.methods.self_play.method:SelfPlayMethod",
+        "progressive": "currl.methods.progressive:ProgressiveMethod",
+        "progress-compress": "currl.methods.progressive:ProgressCompressMethod",
         "reverse": "currl.methods.reverse:ReverseMethod",
     },
 )

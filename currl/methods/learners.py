@@ -24,6 +24,7 @@ class Learner:
     path: str  # "module:Class"
     defaults: dict[str, Any]
     hindsight: bool = False
+    recurrent: bool = False
 
 
 # Scaled rewards make one learning rate suit many environments, and an exported model does not depend on them.
@@ -45,9 +46,11 @@ _DQN = _OFF_POLICY | {
 
 LEARNERS = {
     DEFAULT_LEARNER: Learner("currl.agents:PPO", _PPO),
+    "currl-lstm": Learner("currl.agents:PPO", _PPO | {"n_epochs": 4}, recurrent=True),
     "ppo": Learner("stable_baselines3:PPO", _PPO),
+    "mix-match": Learner("currl.agents:MixMatch", _PPO),
     "a2c": Learner("stable_baselines3:A2C", _ON_POLICY),
-    "recurrent-ppo": Learner("sb3_contrib:RecurrentPPO", _PPO | {"n_epochs": 4}),
+    "recurrent-ppo": Learner("sb3_contrib:RecurrentPPO", _PPO | {"n_epochs": 4}, recurrent=True),
     "dqn": Learner("stable_baselines3:DQN", _DQN),
     "sac": Learner("stable_baselines3:SAC", _OFF_POLICY),
     "sac-her": Learner("stable_baselines3:SAC", _OFF_POLICY | {"learning_starts": 5000}, hindsight=True),
@@ -74,7 +77,7 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
         if "achieved_goal" not in getattr(env.observation_space, "spaces", ()):
             raise CurrlError(f"{name} needs observations with 'achieved_goal' and 'desired_goal'. Use sac.")
         options["replay_buffer_class"] = HerReplayBuffer
-    policy = _policy_name(env.observation_space, recurrent="MlpLstmPolicy" in learner_class.policy_aliases)
+    policy = _policy_name(env.observation_space, LEARNERS[name].recurrent)
     try:
         return learner_class(**{"policy": policy, "device": "cpu", **options}, env=env, seed=seed)
     except (AssertionError, NotImplementedError, TypeError, ValueError) as error:  # SB3 checks by assertion

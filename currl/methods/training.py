@@ -44,7 +44,7 @@ class AgentTraining(Training):
         self.method = method_class(problem, teacher_seed, **problem.teacher_options.get(problem.teacher, {}))
         self.teacher = self.method.teacher
         self.log = TeacherLog(self.teacher)
-        settings = problem.learner_settings()
+        settings = self.method.learner_settings()
         self.env = self.method.training_env(check_integer("n_envs", settings["n_envs"], 1, MAX_ENVS))
         self.model: Any = make_learner(problem.learner, self.env, learner_seed, settings)
         self._scalars = _LatestScalars()

@@ -50,7 +50,10 @@ class ModelPolicy:
     def __call__(self, observations: Any, starts: np.ndarray) -> np.ndarray:
         observations = self.prepared(observations)
         if self._engine is not None:
-            return self.model.bound_actions(self._engine.sample(observations, self.rng))
+            actions, self.memory = self._engine.sample_with_memory(
+                observations, self.memory, starts, self.rng
+            )
+            return self.model.bound_actions(actions)
         # The policy's own predict: DQN's adds exploration, which is no part of what was learnt.
         actions, self.memory = self.model.policy.predict(
             observations, self.memory, starts, deterministic=False

@@ -19,6 +19,7 @@ from currl.wrappers.model_policy import global_random_state, set_global_random_s
 _PROGRESS = (
     *("num_timesteps", "_total_timesteps", "_current_progress_remaining", "_n_updates", "_episode_num"),
     *("_n_calls", "exploration_rate", "_last_obs", "_last_original_obs", "_last_episode_starts"),
+    "_last_memory",
 )
 _EPISODE_QUEUES = ("ep_info_buffer", "ep_success_buffer")
 # What changes in VecNormalize, VecFrameStack and VecMonitor, and in the objects that they hold.
@@ -116,7 +117,9 @@ def _check_fits(model: Any, state: State) -> None:
     def shapes(tensors: State) -> dict[str, tuple]:
         return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
 
-    saved, own = shapes(state["parameters"]["policy"]), shapes(model.policy.state_dict())
+    weights, policy = state["parameters"]["policy"], model.policy
+    policy = policy.blank(weights) if hasattr(policy, "blank") else policy  # one that grows as it loads
+    saved, own = shapes(weights), shapes(policy.state_dict())
     if state["class"] != type(model).__name__ or saved != own:
         differing = sorted(name for name in saved | own if saved.get(name) != own.get(name))
         raise CurrlError(

@@ -4,9 +4,9 @@ import torch
 from scipy.spatial.distance import pdist
 
 import currl
-from currl.teachers.goal_gan import UnitBox
 from currl.teachers.labelling import INTERMEDIATE, TOO_EASY, TOO_HARD, SpacedStore
 from currl.teachers.lsgan import LeastSquaresGan
+from currl.teachers.unit_box import UnitBox
 
 PLANE = currl.TaskSpace(x=currl.Float(-5, 5), y=currl.Float(-5, 5))
 

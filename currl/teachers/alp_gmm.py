@@ -1,0 +1,116 @@
+"""ALP-GMM (Portelas et al., 2019): a Gaussian mixture over tasks and their absolute learning progress.
+
+Departure: a task's nearest earlier neighbour is sought among the last `memory` results, not among all.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from currl.errors import check_integer, check_number
+from currl.tasks import RegionSpec, Tasks, TaskSpace
+from currl.teacher import Teacher
+from currl.teachers.stock import Stock
+from currl.teachers.unit_box import UnitBox, not_real_valued
+
+MAX_DIMENSIONS = 100
+_FEWEST_COMPONENTS = 2
+
+
+class AlpGmm(Teacher):
+    """Every `fit_episodes` results it fits mixtures of up to `max_components`, and keeps that of lowest AIC.
+
+    A component is then chosen in proportion to its mean progress. `uniform_share` of the tasks ignore it.
+    """
+
+    state_fields = ("stock", "earlier", "latest", "means", "factors", "progress")
+
+    def __init__(
+        self,
+        space: TaskSpace,
+        *,
+        seed: int | None = None,
+        target: RegionSpec = None,
+        fit_episodes: int = 250,
+        max_components: int = 10,
+        uniform_share: float = 0.2,
+        memory: int = 20_000,
+    ) -> None:
+        super().__init__(space, seed=seed, target=target)
+        self.max_components = check_integer("max_components", max_components, _FEWEST_COMPONENTS, 100)
+        self.fit_episodes = check_integer("fit_episodes", fit_episodes, 2 * max_components, 5000)
+        self.uniform_share = check_number("uniform_share", uniform_share, 0, 1)
+        self.memory = check_integer("memory", memory, 1, 10_000_000)
+        self.box = UnitBox(space)
+        self.stock = Stock(space)
+        self.earlier = self.latest = np.zeros((0, space.width + 1))  # a point of the unit cube, and its score
+        self.means = np.zeros((0, space.width))
+        self.factors = np.zeros((0, space.width, space.width))  # Cholesky factors of the covariances
+        self.progress = np.zeros(0)  # each component's mean
+
+    @classmethod
+    def cannot_serve(cls, space: TaskSpace) -> str | None:
+        too_wide = f"it fits full covariances, to at most {MAX_DIMENSIONS} numbers a task"
+        return not_real_valued(space) or (too_wide if space.width > MAX_DIMENSIONS else None)
+
+    def propose(self, n: int) -> Tasks:
+        return self.stock.take(n, self._draw)
+
+    def _draw(self, n: int) -> Tasks:
+        tasks = self.space.sample(n, self.rng)
+        if self.progress.any():
+            rows = np.flatnonzero(self.rng.random(n) >= self.uniform_share)
+            chosen = self.rng.choice(len(self.progress), len(rows), p=self.progress / self.progress.sum())
+            points = self.rng.standard_normal((len(rows), self.space.width))
+            for component, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
+                points[chosen == component] = mean + points[chosen == component] @ factor.T
+            tasks.codes[rows] = self.box.from_unit(points)
+        return tasks
+
+    def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
+        self.latest = np.concatenate([self.latest, np.column_stack([self.box.to_unit(tasks.codes), scores])])
+        if len(self.latest) >= self.fit_episodes:
+            results = np.concatenate([self.earlier, self.latest])
+            earlier, latest = results[: -self.fit_episodes][-self.memory :], results[-self.fit_episodes :]
+            self._fit(latest[:, :-1], absolute_progress(earlier, latest))
+            self.earlier, self.latest = results[-self.memory :], latest[:0]
+            self.stock.clear()
+
+    def _fit(self, points: np.ndarray, progress: np.ndarray) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.mixture import GaussianMixture
+
+        self.progress = self.progress[:0]
+        if not progress.any():
+            return
+        data = np.column_stack([points, progress / progress.max()])
+        options = {"init_params": "k-means++", "max_iter": 30, "tol": 0.01, "reg_covar": 1e-4}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a rough fit serves
+            mixtures = [
+                GaussianMixture(count, random_state=int(self.rng.integers(2**31)), **options).fit(data)
+                for count in range(_FEWEST_COMPONENTS, self.max_components + 1)
+            ]
+        best = min(mixtures, key=lambda mixture: mixture.aic(data))
+        self.means, self.progress = best.means_[:, :-1], best.means_[:, -1].clip(0)
+        self.factors = np.linalg.cholesky(best.covariances_[:, :-1, :-1])
+
+    def metrics(self) -> dict[str, float]:
+        return {"components": len(self.progress)}
+
+
+def absolute_progress(earlier: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """For each row (point..., score) of `latest`: how far its score is from that of the nearest result before it."""
+    distances = cdist(latest[:, :-1], latest[:, :-1])
+    distances[np.triu_indices(len(latest))] = np.inf
+    last = len(latest) - 1
+    nearest = last - distances[:, ::-1].argmin(axis=1)  # of equally near ones, the newest
+    distance = distances.min(axis=1)
+    before = np.where(np.isfinite(distance), latest[nearest, -1], latest[:, -1])
+    if len(earlier):
+        points, newest = np.unique(earlier[::-1, :-1], axis=0, return_index=True)
+        older_distance, older = KDTree(points).query(latest[:, :-1])
+        before = np.where(older_distance < distance, earlier[::-1][newest[older], -1], before)
+    return np.abs(latest[:, -1] - before)
