@@ -44,6 +44,22 @@ class Engine(ABC):
         """Sample unclipped actions from `rng` alone."""
         return self.act(observations, rng)[0]
 
+    # The rest is for engines with memory to replace.
+
+    def for_rollout(self, model: Any, buffer: RolloutBuffer) -> Any:
+        """What serves `act`, `values` and `values_after` during one rollout."""
+        return self
+
+    def values_after(self, observations: Observations, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The values of the observations that followed those steps of those environments."""
+        return self.values(observations)
+
+    def sample_with_memory(
+        self, observations: Observations, memory: Any, starts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Any]:
+        """`sample`, and the memory to pass in next time. The first memory is None."""
+        return self.sample(observations, rng), None
+
 
 class TorchEngine(Engine):
     """The policy's own forward pass, and SB3's own update."""

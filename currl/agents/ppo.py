@@ -7,7 +7,7 @@ Departures from SB3: the tuned engine samples actions from a NumPy generator, gS
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import stable_baselines3
@@ -25,6 +25,7 @@ from currl.agents.dense import DenseEngine
 from currl.agents.dense_plan import plan_dense
 from currl.agents.engine import Engine, TorchEngine
 from currl.agents.hooks import StepHooks
+from currl.agents.lstm import LstmPolicy
 from currl.agents.rollout import LEARNER, Rollout
 from currl.batched import Observations
 
@@ -34,6 +35,11 @@ class PPO(stable_baselines3.PPO):
 
     `players` maps a task's `player` to the model that plays and trains on it.
     """
+
+    policy_aliases: ClassVar[dict[str, Any]] = {
+        **stable_baselines3.PPO.policy_aliases,
+        **dict.fromkeys(("MlpLstmPolicy", "MultiInputLstmPolicy"), LstmPolicy),
+    }
 
     players: dict[int, PPO]
 
@@ -55,6 +61,8 @@ class PPO(stable_baselines3.PPO):
             self.policy_kwargs = given
         if default_optimizer:
             self.policy.optimizer_class = torch.optim.Adam  # `policy.save` pickles this
+        if isinstance(self.policy, LstmPolicy):
+            self._engine = self._make_engine()  # which refuses what it cannot train
 
     @property
     def engine(self) -> Engine:
@@ -64,6 +72,12 @@ class PPO(stable_baselines3.PPO):
         return self._engine
 
     def _make_engine(self) -> Engine:
+        if isinstance(self.policy, LstmPolicy):
+            from currl.agents.recurrent import RecurrentEngine  # its kernels take time to declare
+
+            return RecurrentEngine(self.policy)
+        if hasattr(type(self.policy), "make_engine"):
+            return self.policy.make_engine()  # type: ignore[operator]
         plan = plan_dense(self.policy)
         return TorchEngine(self.policy) if plan is None else DenseEngine(self.policy, plan)
 

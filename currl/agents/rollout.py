@@ -11,7 +11,8 @@ from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.vec_env import VecEnv
 
 from currl.agents import kernels
-from currl.agents.engine import Decision, Engine
+from currl.agents.engine import Decision
+from currl.agents.lstm import LstmPolicy
 from currl.batched import Endings, LazyInfos, Observations, select_rows, stack_observations
 from currl.errors import CurrlError
 
@@ -31,7 +32,7 @@ class Rollout:
         self._feed = getattr(self._base_env, "feed", None)
         self._rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))
         self.models = {LEARNER: model}  # those that have played
-        self._engines: dict[int, Engine] = {LEARNER: model.engine}
+        self.engines: dict[int, Any] = {LEARNER: model.engine.for_rollout(model, buffer)}
         shape = (buffer.buffer_size, buffer.n_envs)
         self._players = np.zeros(shape, np.int64)
         self._trained = np.ones(shape, bool)
@@ -94,11 +95,11 @@ class Rollout:
             last = stack_observations([each for _, _, each in self._timeouts], np.concatenate)
             for player, model in self.models.items():
                 if (own := self._players[steps, rows] == player).any():
-                    values = self._engines[player].values(select_rows(last, own))
+                    values = self.engines[player].values_after(select_rows(last, own), steps[own], rows[own])
                     buffer.rewards[steps[own], rows[own]] += model.gamma * values
 
         # An episode has one player, so each player's estimates are right wherever it played.
-        last_values = self._engines[LEARNER].values(observations)
+        last_values = self.engines[LEARNER].values(observations)
         if self._stock_buffer:
             buffer.advantages = self._advantages(last_values, starts, buffer.gamma, buffer.gae_lambda)
             buffer.returns = buffer.advantages + buffer.values
@@ -106,7 +107,7 @@ class Rollout:
             buffer.compute_returns_and_advantage(torch.from_numpy(last_values[:, None]), starts)
         for player, model in self.models.items():
             if player != LEARNER:
-                values = self._engines[player].values(observations)
+                values = self.engines[player].values(observations)
                 theirs = self._advantages(values, starts, model.gamma, model.gae_lambda)
                 self._replace_advantages(self._players == player, theirs)
         if self._idle.any():
@@ -145,7 +146,7 @@ class Rollout:
         model = self.models[player]
         if model.use_sde and (first or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)):
             model.policy.reset_noise(self._buffer.n_envs)
-        decision = self._engines[player].act(observations, self._rng)
+        decision = self.engines[player].act(observations, self._rng)
         return decision, model.bound_actions(decision[0])
 
     def _admit(self, player: int) -> None:
@@ -164,7 +165,9 @@ class Rollout:
             raise CurrlError(
                 f"model.players[{player}] must be another currl.agents.PPO with the learner's spaces."
             )
-        self.models[player], self._engines[player] = model, model.engine
+        if isinstance(model.policy, LstmPolicy):
+            raise CurrlError(f"Only the learner can have memory. Give model.players[{player}] an MlpPolicy.")
+        self.models[player], self.engines[player] = model, model.engine
 
     def _recent(self, unread: list[tuple[int, Endings]], field: str) -> list:
         """The field's values for the learner's last episodes, as many as the model's window holds."""
