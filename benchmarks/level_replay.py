@@ -82,6 +82,5 @@ if __name__ == "__main__":
     for name, own, peer in zip(("a sample", "a rollout"), ours(), theirs(), strict=True):
         turns = [(seconds(own), seconds(peer)) for _ in range(5)]
         own_time, peer_time = (statistics.median(each) for each in zip(*turns, strict=True))
-        print(
-            f"{name}: currl {own_time * 1e3:.3g} ms, Syllabus {peer_time * 1e3:.3g} ms: {peer_time / own_time:.0f} times"
-        )
+        times = f"currl {own_time * 1e3:.3g} ms, Syllabus {peer_time * 1e3:.3g} ms"
+        print(f"{name}: {times}, {peer_time / own_time:.0f} times as much")

@@ -1,4 +1,4 @@
-"""Thousands of episodes that each simulated student needs under each teacher's defaults: the median over seeds.
+"""Thousands of episodes that each simulated student needs under each teacher's defaults: a median.
 
 python benchmarks/students.py [--seeds 10] [--first-seed 0] [--teachers a,b] [--students a,b]
 """

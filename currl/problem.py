@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -92,6 +92,11 @@ class BaseProblem(ABC):
 
     def evaluation_tasks(self, n: int, rng: np.random.Generator) -> Tasks:
         return Region(self.space, self.target).sample(n, rng)
+
+    def named_tasks(self, given: Any) -> list[tuple[Any, Mapping[str, Any]]]:
+        """What `currl eval --tasks` was given, as pairs of a name and a dict of pins."""
+        Region(self.space, given)
+        return [(pins, pins) for pins in ([given] if isinstance(given, Mapping) else given)]
 
 
 def keyword_defaults(function: Callable[..., Any]) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def make_student(name: str, seed: int | None = None) -> Student:
 def episodes_to_learn(
     student: Student, teacher: Teacher | None, max_episodes: int = 200_000, batch_size: int = 8
 ) -> int | None:
-    """How many episodes the student needs, or None if more than `max_episodes`. With no teacher, its best tasks."""
+    """The episodes it needs, or None if over `max_episodes`. With no teacher, it plays its best tasks."""
     for episodes in range(batch_size, max_episodes + 1, batch_size):
         tasks = student.best_tasks(batch_size) if teacher is None else teacher.ask(batch_size)
         scores = student.play(tasks)

@@ -34,6 +34,8 @@ register_batched(
     "currl.envs.key_door_light:KeyDoorLight",
     "currl.envs.key_door_light:BatchedKeyDoorLight",
 )
+register_batched("currl/Catch-v0", "currl.envs.catch:Catch", "currl.envs.catch:BatchedCatch")
 register_batched("currl/Hallway-v0", "currl.envs.hallway:Hallway", "currl.envs.hallway:BatchedHallway")
 register_batched("currl/PointMaze-v0", "currl.envs.point:PointMaze", "currl.envs.point:BatchedPointMaze")
 register_batched("currl/PointMass-v0", "currl.envs.point:PointMass", "currl.envs.point:BatchedPointMass")
+register_batched("currl/Maze-v0", "currl.envs.maze:Maze", "currl.envs.maze:BatchedMaze")

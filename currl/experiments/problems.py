@@ -33,6 +33,7 @@ PROBLEMS: Registry[BaseProblem] = Registry(
         "programs": "currl.supervised.programs:problem",
         "catch": "currl.methods.catch:problem",
         "hallway": "currl.methods.hallway:problem",
+        "maze": "currl.methods.maze:problem",
         "point-maze": "currl.methods.point:maze",
         "point-maze-starts": "currl.methods.point:maze_starts",
         "point-maze-spiral": "currl.methods.point:spiral",

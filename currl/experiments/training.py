@@ -21,7 +21,7 @@ from currl.experiments.statistics import mean_interval
 from currl.locking import FolderLock
 from currl.problem import BaseProblem, Training
 from currl.storage import Checkpoints
-from currl.tasks import Region, RegionSpec
+from currl.tasks import Region
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def lengthened(config: RunConfig, steps: int | None) -> RunConfig:
 def evaluate(
     folder: str | Path,
     *,
-    tasks: RegionSpec = None,
+    tasks: Any = None,
     episodes: int | None = None,
     seed: int | None = None,
     problem: BaseProblem | None = None,
@@ -125,13 +125,13 @@ def evaluate(
                 **_summary(training.evaluate(problem.evaluation_tasks(n, rng), seed)[0]),
                 "steps": training.steps,
             }
-        Region(problem.space, tasks)
-        parts: Any = tasks if isinstance(tasks, list | tuple) else [tasks]
+        names_given, parts = zip(*problem.named_tasks(tasks), strict=True)
         n = episodes or max(-(-n // len(parts)), 10)
         played = [Region(problem.space, part).sample(n, rng) for part in parts]
         scores = training.evaluate(played[0].concatenate(played), seed)[0]
         by_task = [
-            {"task": part, **_summary(row)} for part, row in zip(parts, scores.reshape(-1, n), strict=True)
+            {"task": name, **_summary(row)}
+            for name, row in zip(names_given, scores.reshape(-1, n), strict=True)
         ]
         return {**_summary(scores), "steps": training.steps, "tasks": by_task}
 

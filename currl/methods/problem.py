@@ -48,7 +48,7 @@ class Problem(BaseProblem):
 
     def with_learner(self, learner: str) -> Self:
         options = self.learner_options
-        if {learner, self.learner} != {"ppo", DEFAULT_LEARNER}:  # those two take the same arguments
+        if not {learner, self.learner} <= {"ppo", "mix-match", DEFAULT_LEARNER}:  # which share arguments
             options = {name: value for name, value in options.items() if name == "gamma"}
         return replace(self, learner=learner, learner_options=options)
 

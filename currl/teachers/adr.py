@@ -18,8 +18,10 @@ _OUTWARDS = np.array([[-1.0], [1.0]])  # for the low and the high sides
 
 
 class Adr(Teacher):
-    """`boundary_share` of the tasks lie on one side of the box. After `window_episodes` results there, that side
-    moves by `step` of the range: out if their mean is at least `widen_score`, and in if at most `narrow_score`.
+    """`boundary_share` of the tasks lie on one side of the box.
+
+    After `window_episodes` results there, that side moves by `step` of the range: out if their mean is at
+    least `widen_score`, and in if it is at most `narrow_score`.
 
     Scores outside 0..1 are scaled by the range seen so far. The box begins as the point `start`. Without one,
     tasks are uniform until scores differ, and it begins at a typical one of those that scored best.

@@ -102,7 +102,7 @@ class AlpGmm(Teacher):
 
 
 def absolute_progress(earlier: np.ndarray, latest: np.ndarray) -> np.ndarray:
-    """For each row (point..., score) of `latest`: how far its score is from that of the nearest result before it."""
+    """For each row (point..., score) of `latest`: its score's distance from the nearest earlier one's."""
     distances = cdist(latest[:, :-1], latest[:, :-1])
     distances[np.triu_indices(len(latest))] = np.inf
     last = len(latest) - 1

@@ -1,6 +1,6 @@
 """Prioritised level replay (Jiang et al., 2021), its robust form, and ACCEL (Parker-Holder et al., 2022).
 
-Departures: replay is decided for each episode and not for each rollout, so a priority is one episode's. A full
+Departures: replay is decided for each episode, not each rollout, so a priority is one episode's. A full
 buffer drops its level of lowest priority, whatever its age. The robust forms default to positive value loss,
 since MaxMC compares raw returns with values, which is wrong when the learner's rewards are normalised.
 """
@@ -28,8 +28,8 @@ _NEEDS = {
 class Plr(Teacher):
     """Replays the levels on which the learner's value estimates were worst. A task is a level.
 
-    Once the buffer is half full, `replay_probability` of the tasks are replays. By default that is 0.5, or for a
-    space that fits in the buffer, the share of its levels that have been seen.
+    Once the buffer is half full, `replay_probability` of the tasks are replays. By default that is 0.5, or
+    for a space that fits in the buffer, the share of its levels that have been seen.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = ("buffer", "fresh", "replays")

@@ -1,4 +1,4 @@
-"""Sampling for learnability (Rutherford et al., 2024): train on random levels that are solved about half the time.
+"""Sampling for learnability (Rutherford et al., 2024): train on levels solved about half the time.
 
 Departure: levels are scored all along, by a fixed share of the episodes. The paper pauses training to score
 them, at several times the cost of the training itself.
