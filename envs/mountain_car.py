@@ -56,11 +56,15 @@ problem = currl.Problem(
     teacher="self-play",
     teacher_options={
         "self-play": {
-            "target_share": 0.1,
             "max_steps": 500,
             "reward_scale": 0.01,
-            # The car needs some hundred steps to get anywhere, so Alice must be slow to stop.
-            "alice_options": {"first_steps": 150, "ent_coef": 0.003, "gae_lambda": 0.98},
+            # The car needs a hundred steps to get anywhere, and a quick Alice would leave Bob behind.
+            "alice_options": {
+                "first_steps": 150,
+                "learning_rate": 7e-4,
+                "ent_coef": 0.003,
+                "gae_lambda": 0.98,
+            },
         }
     },
     learner_options={
@@ -73,7 +77,7 @@ problem = currl.Problem(
         "learning_rate": 3e-3,
         "gamma": 0.99,
         "gae_lambda": 0.95,
-        "ent_coef": 0.02,
+        "ent_coef": 0.01,
     },
 )
 

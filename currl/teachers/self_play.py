@@ -1,8 +1,8 @@
 """Asymmetric self-play (Sukhbaatar et al., 2018): Alice sets Bob a task by doing it herself.
 
 This is the part that needs no environment: which episodes are games, the rules' settings, and the tally.
-`currl.methods.self_play` adds the players. Departures: they learn by PPO, and the rewards' scale defaults
-to 1 / max_steps.
+`currl.methods.self_play` adds the players. Departures: they learn by PPO, the rewards' scale defaults
+to 1 / max_steps, and some games hide their goal.
 """
 
 from collections.abc import Mapping
@@ -32,7 +32,8 @@ class SelfPlay(Teacher):
 
     `target_share` of the episodes are ordinary ones on the target. The rest are games, on tasks from
     `games` (default: the whole space). Both players share `max_steps` (default: the environment's own
-    choice). `alice="random"` is the control, and `alice_options` are her learning settings.
+    choice). `alice="random"` is the control, and `alice_options` are her learning settings. On outside
+    environments, Bob is not shown the goal in `hidden_share` of the games.
     """
 
     vec_env_builder = "currl.methods.self_play.bob:SelfPlayVecEnv"  # what `make_vec_env` makes for it
@@ -51,6 +52,7 @@ class SelfPlay(Teacher):
         games: RegionSpec = None,
         max_steps: int | None = None,
         reward_scale: float | None = None,
+        hidden_share: float = 0.35,
         alice_options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(space, seed=seed, target=target)
@@ -64,6 +66,7 @@ class SelfPlay(Teacher):
             )
         self.mode, self.alice, self.alice_options = mode, alice, dict(alice_options or {})
         self.target_share = check_number("target_share", target_share, 0, 1)
+        self.hidden_share = check_number("hidden_share", hidden_share, 0, 1)
         self.games = Region(space, games)
         self.max_steps = (
             None if max_steps is None else check_integer("max_steps", max_steps, 3, MAX_GAME_STEPS)

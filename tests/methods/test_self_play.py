@@ -164,7 +164,7 @@ def test_every_step_of_both_players_is_counted(learner):
 
 @pytest.mark.parametrize("mode", ["repeat", "reverse"])
 def test_an_outside_game_shows_its_goal_and_ends_there(mode):
-    env = line(mode=mode, games={"stride": 1}, alice="random", target_share=0)
+    env = line(mode=mode, games={"stride": 1}, alice="random", target_share=0, hidden_share=0)
     infos = finished(env, lambda seen: (seen[:, 1] >= seen[:, 0]).astype(int), 80)
     games = [info for info in infos if info["alice_steps"]]
     assert len(games) > 50 and np.mean([info["score"] for info in games]) > 0.95
@@ -172,6 +172,12 @@ def test_an_outside_game_shows_its_goal_and_ends_there(mode):
         x, goal, is_game, clock = info["terminal_observation"]
         assert (x == goal) == info["score"] and (goal == 0) == (mode == "reverse") and is_game
         assert clock == pytest.approx((info["alice_steps"] + info["episode"]["l"]) / 24)
+
+
+def test_some_outside_games_hide_their_goal_and_can_still_be_won():
+    infos = finished(line(target_share=0, hidden_share=0.5), lambda _: np.ones(4, int), 200)
+    hidden = [info for info in infos if not info["terminal_observation"][1:].any()]
+    assert 0.35 < len(hidden) / len(infos) < 0.65 and any(info["score"] for info in hidden)
 
 
 def test_falling_off_the_cliff_costs_bob_all_his_steps():
@@ -208,19 +214,19 @@ def test_with_only_target_episodes_it_is_the_plain_environment_for_bob():
 
 @pytest.mark.parametrize(
     ("env", "learner", "steps"),
-    [("key-door-light", "currl-ppo", 30_000), ("hallway", "ppo", 10_000), (CAR, "currl-ppo", 5000)],
+    [("key-door-light", "currl-ppo", 30_000), ("hallway", "ppo", 10_000), (CAR, "currl-ppo", 8000)],
 )
 def test_a_resumed_run_is_bit_identical(env, learner, steps, tmp_path, monkeypatch):
     monkeypatch.setattr("currl.experiments.run.Run._draw", lambda run, final: None)
     monkeypatch.setattr(
         currl.Problem, "evaluation_tasks", lambda problem, n, rng: problem.space.sample(2, rng)
     )
-    alice = {"first_steps": 30} if env == CAR else {}
+    alice = {"first_steps": 60} if env == CAR else {}
     settings = {
         "teacher": "self-play",
         "learner": learner,
         "learner_options": SMALL | ({"n_envs": 16} if env == CAR else {}),
-        "teacher_options": {"self-play": {"max_steps": 100 if env == CAR else 30, "alice_options": alice}},
+        "teacher_options": {"self-play": {"max_steps": 200 if env == CAR else 30, "alice_options": alice}},
         "eval_every_steps": 10**6,
     }
     currl.train(env, steps=2 * steps, out=tmp_path / "whole", **settings)

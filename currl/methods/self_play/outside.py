@@ -33,10 +33,12 @@ PROTOCOL = {
 class OutsideArena(Arena):
     """Bob sees the flattened observation, then the goal's, 1 for a game, and the share of its steps spent.
 
-    A saved state is the observation followed by what `get_state` gave.
+    In `hidden_share` of his games all that is 0, as in an ordinary episode, and he must search for the goal.
+    Otherwise only target episodes would train what he does with an empty goal. A saved state is the
+    observation followed by what `get_state` gave.
     """
 
-    state_fields = ("scorer", "_goals", "_clocks", "_scores")
+    state_fields = ("scorer", "rng", "_goals", "_clocks", "_scores")
     observations: np.ndarray
 
     def __init__(self, recipe: EnvRecipe, teacher: SelfPlay, n_envs: int) -> None:
@@ -51,6 +53,7 @@ class OutsideArena(Arena):
         self._seeds: list[int | None] = [None] * n_envs
         self.max_steps = teacher.max_steps or (2 * min(limits) if limits else DEFAULT_MAX_STEPS)
         self.scorer = Scorer(recipe.score)
+        self.rng, self._hidden_share = np.random.default_rng(), teacher.hidden_share
         self.action_space = self._envs[0].action_space
 
         flat: Any = spaces.flatten_space(self._own_space)
@@ -70,6 +73,7 @@ class OutsideArena(Arena):
         return saved[self._width :].astype(self._example.dtype).reshape(self._example.shape)
 
     def seed(self, seed: int | None) -> None:
+        self.rng = np.random.default_rng(seed)
         self._seeds = [None if seed is None else seed + row for row in range(len(self._envs))]
 
     def reset(self, rows: np.ndarray, tasks: Tasks) -> None:
@@ -97,6 +101,8 @@ class OutsideArena(Arena):
             self._goals[row] = self._own_state(goal)
         self._clocks[rows] = clocks
         self.observations[rows, width:] = np.c_[goals[:, :width], np.ones(len(rows)), clocks / self.max_steps]
+        hidden = (clocks > 0) & (self.rng.random(len(rows)) < self._hidden_share)  # Alice's clock is at 0
+        self.observations[rows[hidden], width:] = 0
 
     def already_won(self, starts: np.ndarray, goals: np.ndarray) -> np.ndarray:
         pairs = zip(self._methods, map(self._own_state, starts), map(self._own_state, goals), strict=False)
