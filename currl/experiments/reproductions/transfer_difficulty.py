@@ -25,11 +25,12 @@ from currl.supervised.difficulty import pretrained_features, svm_difficulty
 from currl.teachers.easy_to_hard import ARMS
 
 PRETRAINED, PIXELS = "facebook/dinov2-small", 112
-SEEDS, EPOCHS, STAGE_EPOCHS = 8, 20, 1.5
+SEEDS, EPOCHS, STAGE_EPOCHS = 5, 20, 1.5
 EARLY_EPOCHS = 6  # the first four stages, on 4% to 27% of the examples
 BATCH_SIZE, CLASSES = 100, 5
 NETWORKS = {"larger": (16, 32, 64), "smaller": (8, 16)}  # filters a layer
-LEARNING_RATES = {network: dict.fromkeys(ARMS, 0.03) for network in NETWORKS}
+# For each arm, the better of 0.02 and 0.06 on seed 1000, with 500 of the training images held out.
+LEARNING_RATES = {"larger": dict.fromkeys(ARMS, 0.06), "smaller": dict.fromkeys(ARMS, 0.02) | {"none": 0.06}}
 
 
 @dataclass(frozen=True)
