@@ -36,6 +36,7 @@ register_batched(
 )
 register_batched("currl/Catch-v0", "currl.envs.catch:Catch", "currl.envs.catch:BatchedCatch")
 register_batched("currl/Hallway-v0", "currl.envs.hallway:Hallway", "currl.envs.hallway:BatchedHallway")
+register_batched("currl/Room-v0", "currl.envs.room:Room", "currl.envs.room:BatchedRoom")
 register_batched("currl/PointMaze-v0", "currl.envs.point:PointMaze", "currl.envs.point:BatchedPointMaze")
 register_batched("currl/PointMass-v0", "currl.envs.point:PointMass", "currl.envs.point:BatchedPointMass")
 register_batched("currl/Maze-v0", "currl.envs.maze:Maze", "currl.envs.maze:BatchedMaze")

@@ -34,6 +34,8 @@ PROBLEMS: Registry[BaseProblem] = Registry(
         "catch": "currl.methods.catch:problem",
         "hallway": "currl.methods.hallway:problem",
         "maze": "currl.methods.maze:problem",
+        "room": "currl.methods.room:positions",
+        "room-pixels": "currl.methods.room:pixels",
         "point-maze": "currl.methods.point:maze",
         "point-maze-starts": "currl.methods.point:maze_starts",
         "point-maze-spiral": "currl.methods.point:spiral",

@@ -15,6 +15,8 @@ METHODS: "Registry[type[Method]]" = Registry(
         "self-play": "currl.methods.self_play.method:SelfPlayMethod",
         "progressive": "currl.methods.progressive:ProgressiveMethod",
         "progress-compress": "currl.methods.progressive:ProgressCompressMethod",
+        "diayn": "currl.methods.skills.method:SkillMethod",
+        "carml": "currl.methods.skills.method:CarmlMethod",
         "reverse": "currl.methods.reverse:ReverseMethod",
     },
 )

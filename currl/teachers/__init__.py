@@ -34,6 +34,8 @@ TEACHERS: Registry[type[Teacher]] = Registry(
         "greedy": "currl.teachers.exemplars:Greedy",
         "top-error": "currl.teachers.exemplars:TopError",
         "random-exemplars": "currl.teachers.exemplars:RandomExemplars",
+        "diayn": "currl.teachers.skills:Diayn",
+        "carml": "currl.teachers.skills:Carml",
         "goal-gan": "currl.teachers.goal_gan:GoalGan",
         "reverse": "currl.teachers.reverse:Reverse",
         "alp-gmm": "currl.teachers.alp_gmm:AlpGmm",

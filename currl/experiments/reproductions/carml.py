@@ -1,0 +1,118 @@
+"""CARML: a recurrent meta-learner trained on skills clustered from pixels, and tested on real goals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from currl.envs.room import room_views
+from currl.experiments.evaluation import EVALUATION_SEED
+from currl.experiments.parallel import parallel_map
+from currl.experiments.problems import load
+from currl.experiments.reproductions import Claim, Outcome, Setup, _room
+from currl.experiments.reproductions._room import Curve, arrivals, percent, thousands
+from currl.experiments.statistics import mean_interval
+from currl.experiments.training import started
+
+SEEDS = 5
+TRIALS = 256  # behind each point of a curve; direct transfer plays four times as many
+LEVEL, BUDGET = 0.8, 3_000_000
+SCRATCH_OPTIONS: dict[str, Any] = {}
+
+
+@dataclass
+class Record:
+    successes: np.ndarray  # (episodes,): on real goals, before any training on them
+    distances: np.ndarray  # the mean distance to the goal in those episodes
+    random_success: float
+    clusters: np.ndarray  # each cell's most likely skill
+    tuned: Curve
+    scratch: Curve
+
+
+def run(seed: int, quick: bool) -> Record:
+    budget, trials = (1, 8) if quick else (BUDGET, TRIALS)
+    config, problem = load("room-pixels", seed=seed)
+    if quick:
+        small = {"n_envs": 16, "batch_size": 2048, "n_epochs": 1}
+        config = config.updated(teacher_options={"carml": {"discovery_steps": 4096}}, learner_options=small)
+    training: Any
+    with started(problem, config) as (_, training):
+        _room.train_until(training, lambda: not training.teacher.is_discovering)
+        goals = problem.evaluation_tasks(4 * trials, np.random.default_rng(EVALUATION_SEED + 1))
+        learnt, random = (_room.play(training, goals, random)[1] for random in (False, True))
+        model, room = training.env.batch.model, training.env.batch.world.batch
+        views = room_views(room.size, "pixels")
+        densities = model.mixture.log_densities(model.encoder.embed(views.reshape(len(views) ** 2, -1)))
+        clusters = (densities + np.log(model.mixture.weights)).argmax(axis=1).reshape(views.shape[:2])
+        tuned = _room.fine_tune(training, LEVEL, budget, trials)
+    config = config.updated(
+        teacher_options={"carml": {"discovery_steps": 0}}, learner_options=SCRATCH_OPTIONS
+    )
+    with started(problem, config) as (_, training):
+        scratch = _room.fine_tune(training, LEVEL, budget, trials)
+    distances = room.mean_distances(learnt["episode_returns"].mean(axis=0))
+    successes = learnt["episode_scores"].mean(axis=0)
+    return Record(successes, distances, random["episode_scores"].mean(), clusters, tuned, scratch)
+
+
+def reproduce(setup: Setup) -> Outcome:
+    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
+    records = parallel_map(run, [(seed, setup.quick) for seed in seeds])
+    successes, distances = (
+        np.array([getattr(each, name) for each in records]) for name in ("successes", "distances")
+    )
+    tuned, scratch = [each.tuned for each in records], [each.scratch for each in records]
+    random = [each.random_success for each in records]
+    later, later_distances = successes[:, 1:].mean(axis=1), distances[:, 1:].mean(axis=1)
+    nearer, ratio = distances[:, 0] - later_distances, _room.step_ratio(tuned, scratch, LEVEL)
+    claims = [
+        Claim(
+            "On goals it never trained on, it succeeds more in a trial's later episodes than in its first",
+            "adapts within a trial; about 69% success in ViZDoom",
+            f"{percent(later)} against {percent(successes[:, 0])}: "
+            f"ahead by {percent(later - successes[:, 0])}; random actions {percent(random)}",
+            bool(mean_interval(later - successes[:, 0])[1] > 0),
+        ),
+        Claim(
+            "It also keeps nearer to those goals in the later episodes",
+            "adapts within a trial",
+            f"{later_distances.mean():.2f} against {distances[:, 0].mean():.2f}: "
+            + "nearer by {:.2f} ({:.2f} to {:.2f})".format(*mean_interval(nearer)),
+            bool(mean_interval(nearer)[1] > 0),
+        ),
+        Claim(
+            "It fine-tunes to 80% in at most half the steps of training from scratch",
+            "roughly half the updates",
+            f"{arrivals(tuned, LEVEL)}, after {thousands([each.discovery_steps for each in tuned])} of "
+            f"discovery; from scratch {arrivals(scratch, LEVEL)}: a ratio of {ratio:.2f}",
+            ratio <= 0.5,
+        ),
+        _room.claim_with_discovery(tuned, scratch, LEVEL),
+    ]
+    scale = (
+        f"Seeds: {len(seeds)}. Trials of {successes.shape[1]} episodes in the room, on 8 × 8 pixels with a "
+        f"dense encoder, for {tuned[0].discovery_steps:,} steps. The paper has ViZDoom and convolutions."
+    )
+    details = {"successes": successes, "distances": distances, "random_success": random}
+    details |= {"fine_tuned": list(map(vars, tuned)), "scratch": list(map(vars, scratch))}
+    return Outcome(claims, _figure(records), scale, details)
+
+
+def _figure(records: list[Record]) -> Figure:
+    figure = Figure(figsize=(12, 4.1), layout="constrained")
+    clusters, transfer, curves = figure.subplots(1, 3)
+    clusters.imshow(records[0].clusters.T, cmap="tab20", origin="lower", extent=(-1, 1, -1, 1))
+    clusters.set_title("The first seed's most likely skill, by place")
+    numbers = 1 + np.arange(len(records[0].successes))
+    for each in records:
+        transfer.plot(numbers, each.successes, ".-", color="C0", linewidth=1)
+    transfer.axhline(np.mean([each.random_success for each in records]), color="grey", label="random actions")
+    transfer.set(title="Real goals, before training on any", xlabel="episode of the trial", xticks=numbers)
+    transfer.set(ylabel="success, a line a seed", ylim=(0, None))
+    transfer.legend(frameon=False, loc="lower right")
+    arms = {"after CARML": [each.tuned for each in records], "scratch": [each.scratch for each in records]}
+    _room.draw_curves(curves, arms, LEVEL)
+    curves.set_title("Training on real goals: a trial's last episode")
+    return figure

@@ -1,0 +1,121 @@
+"""DIAYN: skills found without any reward, and then one of them fine-tuned for a far goal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from currl.experiments.parallel import parallel_map
+from currl.experiments.problems import load
+from currl.experiments.reproductions import Claim, Outcome, Setup, _room
+from currl.experiments.reproductions._room import Curve, arrivals, percent, thousands
+from currl.experiments.statistics import mean_interval
+from currl.experiments.training import started
+
+SEEDS = 5
+EPISODES = 200  # behind each accuracy, area and score
+GRID = 20  # area is the share of this many cells a side that any episode enters
+LEVEL, BUDGET = 0.9, 2_000_000
+SCRATCH_OPTIONS: dict[str, Any] = {}
+
+
+@dataclass
+class Record:
+    skills: np.ndarray  # (EPISODES,)
+    paths: np.ndarray  # (steps, EPISODES, 2)
+    random_paths: np.ndarray
+    state_accuracy: float
+    episode_accuracy: float
+    tuned: Curve
+    scratch: Curve
+
+
+def area(paths: np.ndarray) -> float:
+    cells = np.minimum((paths.reshape(-1, 2) + 1) / 2 * GRID, GRID - 1).astype(np.int64)
+    return len(np.unique(cells, axis=0)) / GRID**2
+
+
+def run(seed: int, quick: bool) -> Record:
+    budget = 1 if quick else BUDGET
+    config, problem = load("room", seed=seed)
+    if quick:
+        config = config.updated(teacher_options={"diayn": {"discovery_steps": 12_800}})
+    training: Any
+    with started(problem, config) as (_, training):
+        teacher = training.teacher
+        _room.train_until(training, lambda: not teacher.is_discovering)
+        skills = np.arange(EPISODES) % teacher.skills
+        tasks = teacher.space.tasks({"skill": each, "real_reward": False, "x": 0, "y": 0} for each in skills)
+        paths, random_paths = (_room.play(training, tasks, random)[0] for random in (False, True))
+        beliefs = training.env.batch.model.log_probabilities(paths.reshape(-1, 2).astype(np.float32))
+        beliefs = beliefs.reshape(*paths.shape[:2], -1)
+        accuracies = (
+            float((each.argmax(axis=-1) == skills).mean()) for each in (beliefs, beliefs.sum(axis=0))
+        )
+        tuned = _room.fine_tune(training, LEVEL, budget, EPISODES)
+    config = config.updated(
+        teacher_options={"diayn": {"discovery_steps": 0}}, learner_options=SCRATCH_OPTIONS
+    )
+    with started(problem, config) as (_, training):
+        scratch = _room.fine_tune(training, LEVEL, budget, EPISODES)
+    return Record(skills, paths, random_paths, next(accuracies), next(accuracies), tuned, scratch)
+
+
+def reproduce(setup: Setup) -> Outcome:
+    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
+    records = parallel_map(run, [(seed, setup.quick) for seed in seeds])
+    details: dict[str, Any] = {
+        "state_accuracy": [each.state_accuracy for each in records],
+        "episode_accuracy": [each.episode_accuracy for each in records],
+        "area": [area(each.paths) for each in records],
+        "random_area": [area(each.random_paths) for each in records],
+    }
+    tuned, scratch = [each.tuned for each in records], [each.scratch for each in records]
+    ratios = np.divide(details["area"], details["random_area"])
+    claims = [
+        Claim(
+            "From one state of a fresh episode, the skill is told at least 80% of the time",
+            "distinct skills, shown in pictures",
+            f"{percent(details['state_accuracy'])}; "
+            f"from a whole episode {percent(details['episode_accuracy'])}",
+            bool(np.mean(details["state_accuracy"]) >= 0.8),
+        ),
+        Claim(
+            "The skills cover at least twice the area of a random policy",
+            "skills move away from each other",
+            f"{percent(details['area'])} against {percent(details['random_area'])} of the room: "
+            + "{:.1f} times ({:.1f} to {:.1f})".format(*mean_interval(ratios)),
+            bool(ratios.mean() >= 2),
+        ),
+        Claim(
+            "The best skill fine-tunes to 90% on a far goal in fewer steps than training from scratch",
+            "faster than from scratch",
+            f"{arrivals(tuned, LEVEL)}, after {thousands([each.discovery_steps for each in tuned])} of "
+            f"discovery; from scratch {arrivals(scratch, LEVEL)}",
+            _room.step_ratio(tuned, scratch, LEVEL) < 1,
+        ),
+        _room.claim_with_discovery(tuned, scratch, LEVEL),
+    ]
+    scale = (
+        f"Seeds: {len(seeds)}. {records[0].skills.max() + 1} skills on the room's true position, by PPO for "
+        f"{tuned[0].discovery_steps:,} steps. The paper trains SAC, mostly on MuJoCo bodies."
+    )
+    details |= {"fine_tuned": list(map(vars, tuned)), "scratch": list(map(vars, scratch))}
+    return Outcome(claims, _figure(records), scale, details)
+
+
+def _figure(records: list[Record]) -> Figure:
+    figure = Figure(figsize=(12, 4.1), layout="constrained")
+    learnt, random, curves = figure.subplots(1, 3)
+    first = records[0]
+    for episode, skill in enumerate(first.skills):
+        learnt.plot(*first.paths[:, episode].T, color=colormaps["tab20"](skill % 20), linewidth=0.6)
+    random.plot(*first.random_paths.transpose(2, 0, 1), color="grey", linewidth=0.4)
+    for axes, title in ((learnt, "The first seed's skills, by colour"), (random, "A random policy")):
+        axes.set(title=f"{title}: {EPISODES} episodes", xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect=1)
+    arms = {"best skill": [each.tuned for each in records], "scratch": [each.scratch for each in records]}
+    _room.draw_curves(curves, arms, LEVEL)
+    curves.set_title("A sparse reward at (0.8, −0.6)")
+    return figure

@@ -1,0 +1,1 @@
+"""Skill discovery: the reward models and environments of the teachers `diayn` and `carml`."""
