@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from currl.agents.adapter import vector_adapter
+    from currl.agents.columns import ProgressiveNetwork
+    from currl.agents.mix_match import MixMatch
     from currl.agents.networks import SharedMlp
     from currl.agents.ppo import PPO
+    from currl.agents.progressive import ProgressivePolicy, add_column
 
 __all__ = ["PPO", "SharedMlp", "vector_adapter"]
+__all__ += ["MixMatch", "ProgressiveNetwork", "ProgressivePolicy", "add_column"]
 
 _MODULES = {"PPO": "ppo", "SharedMlp": "networks", "vector_adapter": "adapter"}
+_MODULES |= {"MixMatch": "mix_match", "ProgressiveNetwork": "columns"}
+_MODULES |= {"ProgressivePolicy": "progressive", "add_column": "progressive"}
 
 
 def __getattr__(name: str) -> Any:

@@ -31,6 +31,9 @@ class Method(Stateful):
         self.teacher = make_teacher(problem.teacher, problem.space, seed, **options)
         self.recipe = EnvRecipe(problem.env, problem.apply, problem.score, problem.env_kwargs)
 
+    def learner_settings(self) -> dict[str, Any]:
+        return self.problem.learner_settings()
+
     def training_env(self, n_envs: int) -> TeacherVecEnv:
         return vec_env_from(self.recipe, self.teacher, n_envs, self.problem.vec_env_cls)
 

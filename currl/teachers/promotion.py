@@ -101,6 +101,13 @@ class Stages(Teacher):
     def stage(self, stage: int) -> None:
         self._move(check_integer("stage", stage, 0, self.n_stages - 1), "set by hand", self.told)
 
+    def restart(self, stage: int) -> None:
+        """Start `stage` afresh, which is logged only if it is another."""
+        if stage == self._stage:
+            self._enter(stage)
+        else:
+            self._move(stage, "the learner has yet to take that stage", self.told)
+
     def _enter(self, stage: int) -> None:
         self._stage = stage
         self._region, self._rule = self._lesson(stage)

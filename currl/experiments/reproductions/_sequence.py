@@ -1,0 +1,64 @@
+"""Catch's variants one after another, for the entries on progressive networks and distillation."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from currl.experiments.config import RunConfig
+from currl.experiments.problems import load_problem
+from currl.experiments.statistics import mean_interval
+from currl.experiments.training import started
+
+SEEDS = 5
+LESSON_STEPS, EPISODES = 150_000, 1024
+QUICK_LEARNER = {"n_envs": 16, "n_steps": 6, "n_epochs": 1, "batch_size": 96, "shared_layers": [8, 8]}
+_QUICK_LESSON_STEPS, _QUICK_EPISODES = 96, 16
+
+
+@contextlib.contextmanager
+def trained_in_turn(
+    teacher: str,
+    variants: Sequence[str],
+    seed: int,
+    quick: bool,
+    watch: Callable[[Any], None] = lambda training: None,
+    learner_options: dict[str, Any] | None = None,
+    **options: Any,
+) -> Iterator[Any]:
+    """A finished run with the same steps on each variant. `watch(training)` is called between rollouts."""
+    steps = _QUICK_LESSON_STEPS if quick else LESSON_STEPS
+    rules = {
+        "lessons": [{"variant": name} for name in variants],
+        "promote_steps": steps,
+        "promote_score": 2.0,
+    }
+    config = RunConfig(env=None, seed=seed).updated(
+        teacher=teacher,
+        teacher_options={teacher: rules | options},
+        learner_options=(QUICK_LEARNER if quick else {}) | (learner_options or {}),
+    )
+    with started(load_problem("catch"), config) as (_, training):
+        stages: Any = training.teacher
+        while stages.stage < len(variants) - 1:
+            training.run(training.steps + 1, lambda: watch(training))
+        training.run(training.steps + steps, lambda: watch(training))
+        yield training
+
+
+def scores_on(training: Any, variants: Sequence[str], quick: bool, episodes: int = EPISODES) -> np.ndarray:
+    """The share of balls caught in each variant."""
+    tasks = training.teacher.space.tasks([{"variant": name} for name in variants])
+    rows = np.arange(len(tasks)).repeat(_QUICK_EPISODES if quick else episodes)
+    return training.evaluate(tasks[rows], 0)[0].reshape(len(tasks), -1).mean(axis=1)
+
+
+def percent(values: Any) -> str:
+    mean, low, high = mean_interval(100 * np.asarray(values))
+    return f"{mean:.0f}% [{low:.0f}, {high:.0f}]"
+
+
+def exceeds(first: Any, second: Any) -> bool:
+    """Whether the interval of the differences, seed by seed, lies above 0."""
+    return bool(mean_interval(np.subtract(first, second))[1] > 0)

@@ -1,0 +1,51 @@
+"""`staged` for a learner that keeps each lesson by itself: no rehearsal, and no going back."""
+
+from collections.abc import Sequence
+
+from currl.errors import CurrlError
+from currl.tasks import RegionSpec, TaskSpace
+from currl.teachers.staged import Staged
+
+
+class Progressive(Staged):
+    """In a run, the methods `progressive` and `progress-compress` change the network at each promotion."""
+
+    def __init__(
+        self,
+        space: TaskSpace,
+        *,
+        seed: int | None = None,
+        target: RegionSpec = None,
+        lessons: Sequence[RegionSpec] | None = None,
+        promote_score: float | None = None,
+        promote_steps: int | None = None,
+        patience_episodes: int | None = None,
+        window_episodes: int = 100,
+        descending: Sequence[str] = (),
+    ) -> None:
+        super().__init__(
+            space,
+            seed=seed,
+            target=target,
+            lessons=lessons,
+            promote_score=promote_score,
+            promote_steps=promote_steps,
+            patience_episodes=patience_episodes,
+            window_episodes=window_episodes,
+            rehearsal=0,
+            descending=descending,
+        )
+        check_one_way(self)
+
+
+def check_one_way(teacher: object) -> None:
+    """Refuse a teacher that would have the newest column train on an earlier column's lesson."""
+    if not isinstance(teacher, Staged):
+        raise CurrlError(
+            f"Columns follow lessons, so they need a staged teacher, not {type(teacher).__name__}."
+        )
+    if teacher._side.fraction or any(rule.demote_score is not None for _, rule in teacher.lessons):
+        raise CurrlError(
+            "A frozen column neither forgets nor learns, so its lesson must not come again. "
+            "Set rehearsal=0, and leave demote_score out."
+        )
