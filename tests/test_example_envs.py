@@ -10,12 +10,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 
 import currl
 from currl.cli import main
 
 ENVS = Path(__file__).parents[1] / "envs"
-FILES = sorted(ENVS.glob("*.py"))
+FILES = sorted(set(ENVS.glob("*.py")) - {ENVS / "atari.py"})  # which has a longer run of its own
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +41,28 @@ def test_the_file_trains_when_run(path, tmp_path, monkeypatch):
     monkeypatch.setattr(currl, "train", partial(currl.train, out="run", steps=64, learner_options=small))
     runpy.run_path(str(path), run_name="__main__")
     result = json.loads((tmp_path / "run" / "result.json").read_text())
-    assert result["steps"] == 64 and np.isfinite(result["score"])
+    has_alice = path.name == "mountain_car.py"  # her steps count too
+    assert (result["steps"] > 64 if has_alice else result["steps"] == 64) and np.isfinite(result["score"])
+
+
+def test_atari_grows_a_column(tmp_path, monkeypatch):
+    sample = currl.Problem.evaluation_tasks
+    monkeypatch.setattr(currl.Problem, "evaluation_tasks", lambda problem, n, rng: sample(problem, 1, rng))
+    monkeypatch.setattr("currl.experiments.mastery.Mastery.measure", lambda _: None)  # loads many emulators
+    short = {
+        "steps": 2048,
+        "eval_every_steps": 4096,
+        "env_kwargs": {"max_steps": 100},
+        "teacher_options": {"progressive": {"promote_steps": 1200}},
+        "learner_options": {"n_envs": 2, "n_epochs": 1, "batch_size": 64},
+    }
+    monkeypatch.setattr(currl, "train", partial(currl.train, out="run", **short))
+    runpy.run_path(str(ENVS / "atari.py"), run_name="__main__")
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    assert result["steps"] == 2048 and -5 < result["score"] < 5
+    network = PPO.load(tmp_path / "run" / "model.zip").policy.network
+    assert network.shapes[1:] == [(12, 20, 20), (12, 9, 9), (12, 7, 7), (256,)]
+    assert [len(column.adapters) for column in network.columns] == [0, 4]
 
 
 def test_the_command_solves_frozen_lake(tmp_path):

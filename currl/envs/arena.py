@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 
 from currl.batched import Observations
 from currl.state import Stateful
-from currl.tasks import Tasks
+from currl.tasks import RegionSpec, Tasks, TaskSpace
 
 StepResult = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -28,6 +28,10 @@ class Arena(Stateful, ABC):
     max_steps: int  # that Alice and Bob share in a game
     has_stop = False  # whether an action ends the episode by itself, so that Alice needs no other STOP
     objects: tuple[str, ...] = ()  # those that `touched` counts
+
+    def default_games(self, space: TaskSpace, mode: str) -> RegionSpec:
+        """The tasks that games are played on, unless the teacher names others."""
+        return None
 
     @abstractmethod
     def seed(self, seed: int | None) -> None:

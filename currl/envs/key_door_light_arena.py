@@ -16,9 +16,10 @@ from currl.envs.key_door_light import BatchedKeyDoorLight
 from currl.envs.key_door_light_kernels import AGENT, DOOR, FLAG, LIT, OBSERVATION_WIDTH, OPEN, SIZE, TIME
 from currl.envs.random import random_below
 from currl.errors import CurrlError
-from currl.tasks import Tasks
+from currl.tasks import RegionSpec, Tasks, TaskSpace
 
 MAX_STEPS = 120
+GAME_SIZES = (kernels.MIN_SIZE, 12)  # on which Alice can stumble upon a switch
 GOAL_DARK, GOAL_CLOSED, IN_GAME, TOUCHED = range(4)  # the columns of a game row
 _SEEN_COLUMNS = 2
 _TOUCHED_LIGHT, _TOUCHED_KEY, _TOUCHED_DOOR = 1, 2, 4
@@ -135,6 +136,11 @@ class KeyDoorLightArena(Arena):
     def load_state_dict(self, state: dict) -> None:
         super().load_state_dict(state)
         self.batch.observations = self.observations
+
+    def default_games(self, space: TaskSpace, mode: str) -> RegionSpec:
+        """Bob must learn to light and to open: by repeating that, or by reversing the opposite."""
+        games = {"size": GAME_SIZES, "door": mode == "repeat", "dark": mode == "repeat"}
+        return games if space == self.batch.task_space else None
 
     def seed(self, seed: int | None) -> None:
         self.batch.seed(seed)

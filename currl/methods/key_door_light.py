@@ -10,6 +10,8 @@ problem = Problem(
     steps=10_000_000,
     threshold=0.9,
     eval_episodes=512,
+    # A target episode is as long as a dozen games, so at 20% they would be most of Bob's steps.
+    teacher_options={"self-play": {"target_share": 0.03, "reward_scale": 0.02}},
     learner_options={
         "n_envs": 256,
         "n_steps": 32,

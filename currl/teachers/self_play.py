@@ -31,9 +31,9 @@ class SelfPlay(Teacher):
     """Alice acts until she stops; then Bob, the learner, must repeat or reverse what she did.
 
     `target_share` of the episodes are ordinary ones on the target. The rest are games, on tasks from
-    `games` (default: the whole space). Both players share `max_steps` (default: the environment's own
-    choice). `alice="random"` is the control, and `alice_options` are her learning settings. On outside
-    environments, Bob is not shown the goal in `hidden_share` of the games.
+    `games`, in which both players share `max_steps`; the environment has defaults for those two.
+    `alice="random"` is the control, and `alice_options` are her learning settings. On outside environments,
+    Bob is not shown the goal in `hidden_share` of the games.
     """
 
     vec_env_builder = "currl.methods.self_play.bob:SelfPlayVecEnv"  # what `make_vec_env` makes for it

@@ -214,19 +214,18 @@ def test_with_only_target_episodes_it_is_the_plain_environment_for_bob():
 
 @pytest.mark.parametrize(
     ("env", "learner", "steps"),
-    [("key-door-light", "currl-ppo", 30_000), ("hallway", "ppo", 10_000), (CAR, "currl-ppo", 8000)],
+    [("key-door-light", "currl-ppo", 30_000), ("hallway", "ppo", 10_000), (CAR, "currl-ppo", 15_000)],
 )
 def test_a_resumed_run_is_bit_identical(env, learner, steps, tmp_path, monkeypatch):
     monkeypatch.setattr("currl.experiments.run.Run._draw", lambda run, final: None)
     monkeypatch.setattr(
         currl.Problem, "evaluation_tasks", lambda problem, n, rng: problem.space.sample(2, rng)
     )
-    alice = {"first_steps": 60} if env == CAR else {}
     settings = {
         "teacher": "self-play",
         "learner": learner,
-        "learner_options": SMALL | ({"n_envs": 16} if env == CAR else {}),
-        "teacher_options": {"self-play": {"max_steps": 200 if env == CAR else 30, "alice_options": alice}},
+        "learner_options": SMALL,
+        "teacher_options": {} if env == CAR else {"self-play": {"max_steps": 30}},
         "eval_every_steps": 10**6,
     }
     currl.train(env, steps=2 * steps, out=tmp_path / "whole", **settings)
@@ -245,6 +244,21 @@ def test_a_second_reset_drops_the_games_in_play():
     for _ in range(20):
         finished(env, lambda _: np.full(256, LEFT), 1)
     assert len(np.unique(np.concatenate([step[0] for step in env.feed.alice._waiting]))) < 1100
+
+
+@pytest.mark.parametrize("mode", ["repeat", "reverse"])
+def test_key_door_lights_games_default_to_small_grids_that_suit_the_mode(mode):
+    def playing(**options):
+        teacher = currl.make_teacher(
+            "self-play", load_problem("key-door-light").space, 0, mode=mode, target_share=0, **options
+        )
+        env = currl.make_vec_env("currl/KeyDoorLight-v0", teacher, 64, seed=0)
+        env.reset()
+        return env.feed.playing
+
+    tasks = playing()
+    assert tasks["size"].max() == 12 and {*tasks["dark"], *tasks["door"]} == {mode == "repeat"}
+    assert playing(games={})["size"].max() > 50
 
 
 def test_key_door_light_is_pictured_and_can_be_filmed():

@@ -32,13 +32,14 @@ SPEED_REPEATS = 3
 
 MAZE_TARGET = {"size": 10, "door": True, "dark": True}
 MAZE_LEARNER = {"n_epochs": 4, "batch_size": 512, "gae_lambda": 0.95, "ent_coef": 0.04}
+MAZE_OPTIONS = {"target_share": 0.2, "reward_scale": 0.02}
 # Bob must learn to light and to open. He repeats Alice's doing so, or reverses her doing the opposite.
 MAZE_GAMES = {"repeat": MAZE_TARGET, "reverse": {"size": 10, "door": False, "dark": False}}
 # For each environment and arm, the teacher's options. Without any, it is target-only training.
 ARMS: dict[tuple[str, str], dict[str, Any] | None] = {
     (MAZE, TARGET_ONLY): None,
     **{
-        (MAZE, mode + suffix): {"mode": mode, "games": games, "alice": alice, "reward_scale": 0.02}
+        (MAZE, mode + suffix): {"mode": mode, "games": games, "alice": alice, **MAZE_OPTIONS}
         for mode, games in MAZE_GAMES.items()
         for suffix, alice in (("", "learned"), (", random Alice", "random"))
     },

@@ -10,7 +10,7 @@ from currl.errors import CurrlError, unknown
 from currl.methods.self_play.alice import Alice
 from currl.methods.self_play.history import GameHistory
 from currl.problem import keyword_defaults
-from currl.tasks import Tasks
+from currl.tasks import Region, Tasks
 from currl.tasks.batch import ID, PLAYER
 from currl.teachers.self_play import ALICE, SelfPlay, alice_rewards
 from currl.wrappers.feed import TaskFeed
@@ -35,6 +35,8 @@ class GameFeed(TaskFeed):
         super().__init__(teacher, n_envs, "score", lookahead=False)
         self.arena, self._round_size = arena, round_size
         self.reward_scale = teacher.reward_scale or 1 / arena.max_steps
+        if teacher.games.spec is None:
+            teacher.games = Region(self.space, arena.default_games(self.space, teacher.mode))
         arena_seed, alice_seed = teacher.rng.integers(2**31, size=2).tolist()
         arena.seed(arena_seed)
         for name in teacher.alice_options.keys() - (known := keyword_defaults(Alice).keys()):
