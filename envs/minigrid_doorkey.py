@@ -88,7 +88,17 @@ problem = currl.Problem(
     threshold=0.9,
     steps=500_000,
     teacher="staged",
-    learner_options={"normalize": "none"},
+    teacher_options={"staged": {"promote_score": 0.9, "window_episodes": 30}},
+    learner_options={
+        "shared_layers": [64, 64],
+        "normalize": "none",
+        "n_steps": 128,
+        "batch_size": 1024,
+        "n_epochs": 4,
+        "learning_rate": 4e-3,
+        "gamma": 0.95,
+        "ent_coef": 0.003,
+    },
 )
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ problem = currl.Problem(
     score="success",
     threshold=0.9,
     steps=1_000_000,
+    learner_options={"normalize": "all", "n_steps": 256, "batch_size": 512},
 )
 
 if __name__ == "__main__":
