@@ -90,7 +90,7 @@ class DenseEngine(Engine):
         records[:, 4:] = buffer.actions.reshape(len(records), -1)
         plain = np.zeros(records.shape[1], np.int64)
         # Environment by environment, as SB3 flattens them, so that one seed gives the same minibatches.
-        rows = np.arange(len(records), dtype=np.uint64).reshape(buffer.values.shape).T
+        rows: np.ndarray = np.arange(len(records), dtype=np.uint64).reshape(buffer.values.shape).T
         rows = rows.ravel() if mask is None else rows[mask.T]
         batch_size = minibatch_size(model.batch_size, buffer, mask)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -54,7 +55,7 @@ def plan_dense(policy: ActorCriticPolicy) -> DensePlan | None:
         return None
     gaussian = isinstance(policy.action_dist, DiagGaussianDistribution)
     first_output = at.ACTION + get_action_dim(policy.action_space)
-    value = first_output + policy.action_net.out_features
+    value = first_output + cast(nn.Linear, policy.action_net).out_features
     table = _LayerTable(value + 1, sum(max(1, each) for each in categories))
 
     actor = table.chain(_trunk(policy.pi_features_extractor), table.input)

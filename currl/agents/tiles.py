@@ -17,7 +17,8 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 # Either width runs on any processor. numba's cache is keyed by the same list of features.
-LANES = 16 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 8
+_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
+LANES = 16 if "+avx512f" in _FEATURES else 8
 TILE_COLUMNS = 2 * LANES
 BLOCK = 128  # samples in a sheet
 STRIDE = BLOCK + 16  # an odd number of cache lines, so that a column spreads over all the cache's sets
@@ -119,7 +120,7 @@ class _Emitter:
 
         quads = range(0, LANES, 4)  # shuffles within four lanes are the cheap ones
         interleaved = [quad + lane for quad in quads for lane in (0, LANES, 1, LANES + 1)]
-        first, second = fold(*vectors[:2], interleaved, 2), fold(*vectors[2:], interleaved, 2)
+        first, second = (fold(vectors[i], vectors[i + 1], interleaved, 2) for i in (0, 2))
         sums = fold(first, second, [quad + lane for quad in quads for lane in (0, 1, LANES, LANES + 1)], 2)
         while (half := sums.type.count // 2) >= 4:
             sums = fold(sums, sums, list(range(half)), half)

@@ -11,18 +11,21 @@ f32 = np.float32
 
 # Nothing here allocates, so reference counts are off. Sums may be reordered, but NaN stays NaN.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-entry = njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-_scalar = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"contract"})
+_jit: Any = njit  # its stubs lack the options that leave out wrappers, which shorten compiling
+inner = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+entry = _jit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+_scalar = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"contract"})
 
 
-@intrinsic
-def _reinterpret(_: Any, value: Any) -> Any:
+def _bitcast(_: Any, value: Any) -> Any:
     """The bits of a float32 as an int32, or the reverse."""
     result = types.int32 if value == types.float32 else types.float32
     return result(value), lambda context, builder, _, values: builder.bitcast(
         values[0], context.get_value_type(result)
     )
+
+
+_reinterpret: Any = intrinsic(_bitcast)
 
 
 @_scalar
