@@ -105,7 +105,7 @@ class ColumnEngine(DenseEngine):
         if self._head_only:
             parts = [column[-1] for column in (frozen[-1], *frozen[:-1])]
         else:
-            parts, skip = [self._column.normaliser(inputs)], inputs.new_zeros(len(inputs), 1)
+            parts, skip = [self._column.normaliser(inputs).flatten(1)], inputs.new_zeros(len(inputs), 1)
             for layer in range(hidden):
                 parts += [skip, *(column[layer] for column in frozen)]
         return torch.cat(parts, dim=1).numpy()

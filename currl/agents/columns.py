@@ -16,7 +16,11 @@ _CLIP = 10.0  # deviations from the mean, as in VecNormalize
 
 
 class Normaliser(nn.Module):
-    """Standardises by running moments, which follow its inputs in training mode until it is frozen."""
+    """Standardises by running moments, which follow its inputs in training mode until it is frozen.
+
+    A picture's pixels share one deviation. With its own, a pixel that is seldom lit would drown all others
+    in a later task that lights it.
+    """
 
     count: Tensor
     mean: Tensor
@@ -39,7 +43,8 @@ class Normaliser(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if self.training and not self.frozen:
             self.observe(inputs)
-        return ((inputs - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-_CLIP, _CLIP)
+        variance = self.variance.mean() if self.variance.ndim == 3 else self.variance
+        return ((inputs - self.mean) * (variance + 1e-8).rsqrt()).clamp(-_CLIP, _CLIP)
 
 
 class Adapter(nn.Module):

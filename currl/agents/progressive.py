@@ -113,7 +113,9 @@ class ProgressivePolicy(ActorCriticPolicy):
         self.register_buffer("head_only", torch.tensor(False))
         self.actions: Any = nn.ModuleList([_Actions(action_space, log_std_init)])
         self.network = ProgressiveNetwork(
-            shape if convolutions else get_flattened_obs_dim(observation_space),
+            shape
+            if shape and isinstance(observation_space, spaces.Box)
+            else get_flattened_obs_dim(observation_space),
             self.actions[0].size + 1,
             *(net_arch, convolutions, lateral, alpha, normalize_observations),
         )
@@ -276,8 +278,8 @@ def progressive_policy(model: Any) -> ProgressivePolicy:
 def _refuse_shared_normaliser(shared: VecNormalize | None) -> None:
     if shared is not None and shared.norm_obs and shared.training:
         raise CurrlError(
-            "VecNormalize would go on changing what frozen columns see. Give it norm_obs=False, and the policy "
-            "normalize_observations=True."
+            "VecNormalize would go on changing what frozen columns see. Give it norm_obs=False, and the "
+            "policy normalize_observations=True."
         )
 
 

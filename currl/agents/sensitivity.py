@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def fisher_sensitivity(policy: ProgressivePolicy, observations: Any) -> np.ndarray:
     """(hidden layers, columns), each row summing to 1, for the serving column on its task's observations.
 
-    A feature's F is the mean square of ∂ log π(a|s) / ∂ĥ, with ĥ the feature over its deviation. Each feature's
-    F is shared out among the columns, and the shares are averaged over the layer. A map is one feature.
+    A feature's F is the mean square of ∂ log π(a|s) / ∂ĥ, with ĥ the feature over its deviation. It is
+    shared out among the columns, and the shares are averaged over the layer. A map is one feature.
     """
     policy.set_training_mode(False)
     with torch.enable_grad():

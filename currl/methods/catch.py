@@ -6,6 +6,7 @@ from currl.methods.problem import Problem
 _LESSONS = {
     "lessons": [{"variant": name} for name in VARIANTS],
     "promote_score": 0.97,
+    "patience_episodes": 20_000,
     "window_episodes": 1000,
 }
 

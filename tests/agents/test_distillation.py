@@ -9,7 +9,7 @@ from torch.distributions import Categorical, kl_divergence
 
 import currl
 from currl.agents import MixMatch, ProgressivePolicy
-from currl.agents.distillation import Demonstration, OnlineEwc, distil
+from currl.agents.distillation import Demonstration, OnlineEwc, distil, play
 from currl.agents.mix_match import MixMatchPolicy
 
 SEEN, THREE = spaces.Box(-9, 9, (2,)), spaces.Discrete(3)
@@ -111,3 +111,12 @@ def test_a_fresh_column_takes_its_normaliser_from_the_demonstrations():
     student = ProgressivePolicy(SEEN, THREE, lambda _: 0.0, normalize_observations=True)
     distil(student, [Demonstration.of(plain(), x)], updates=2)
     np.testing.assert_allclose(student.network.columns[0].normaliser.mean, x.mean(0), rtol=1e-5)
+
+
+def test_long_demonstrations_are_thinned_evenly(monkeypatch):
+    teacher = currl.make_teacher("uniform", currl.TaskSpace(variant=currl.Choice(["plain"])), seed=0)
+    model = stable_baselines3.PPO("MlpPolicy", currl.make_vec_env("currl/Catch-v0", teacher), seed=0)
+    whole = play(model, None, episodes=1).observations
+    monkeypatch.setattr("currl.agents.distillation._KEPT_BYTES", 3 * whole[0].nbytes)
+    assert len(whole) == 6 and np.array_equal(play(model, None, episodes=1).observations, whole[::2])
+    assert teacher.issued == 0

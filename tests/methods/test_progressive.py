@@ -28,7 +28,7 @@ def short(teacher, **options):
 
 def model_for(teacher, learner=PPO):
     env = currl.make_vec_env("currl/Catch-v0", teacher, n_envs=8, seed=0)
-    return learner(ProgressivePolicy, env, n_steps=16, n_epochs=1, policy_kwargs={"net_arch": [8]}, seed=0)
+    return learner(ProgressivePolicy, env, n_steps=16, policy_kwargs={"net_arch": [8]}, seed=0)
 
 
 def test_columns_keep_a_lesson_that_the_next_contradicts(tmp_path):
@@ -39,7 +39,7 @@ def test_columns_keep_a_lesson_that_the_next_contradicts(tmp_path):
     assert (tmp_path / "pictures" / "sensitivity.png").exists()
 
 
-@pytest.mark.parametrize("learner", [PPO, stable_baselines3.PPO])
+@pytest.mark.parametrize("learner", [PPO, stable_baselines3.PPO, stable_baselines3.A2C])
 def test_no_lesson_is_skipped_and_the_promoted_column_never_trains_on_the_next(learner):
     # Each rollout holds enough episodes to pass two lessons.
     teacher = currl.make_teacher("staged", SPACE, seed=0, lessons=LESSONS, promote_steps=1, rehearsal=0)

@@ -32,7 +32,8 @@ def trained_in_turn(
     rules = {
         "lessons": [{"variant": name} for name in variants],
         "promote_steps": steps,
-        "promote_score": 2.0,
+        "promote_score": None,
+        "patience_episodes": None,
     }
     config = RunConfig(env=None, seed=seed).updated(
         teacher=teacher,

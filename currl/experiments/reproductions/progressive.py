@@ -31,19 +31,20 @@ from currl.experiments.transfer import (
     measure_transfer,
 )
 
-ORDER = ("plain", "noisy", "flipped-controls", "recoloured", "v-flip", "h-flip")
+# The game is symmetric, so "h-flip" and "flipped-controls" are the same problem. Each study has one of them.
+ORDER = ("plain", "noisy", "flipped-controls", "recoloured", "v-flip")
 MEASURE_EVERY = 30_000
 SOURCE_STEPS = 200_000
 NEAR = 0.9  # the share of fine-tuning's transfer that counts as near it
 # Each arm has the learning rate that was best for it, of the same few, on seed 1000.
 STUDIES: dict[str, dict[str, Any]] = {
     "dense columns": {
-        "sources": ["plain", "noisy", "h-flip"],
-        "targets": VARIANTS,
+        "sources": ["plain", "noisy", "flipped-controls"],
+        "targets": ORDER,
         "steps": 92_160,
         "network": {},
         "learner": {},
-        "rates": dict.fromkeys(ARMS, 1e-2),
+        "rates": dict.fromkeys(ARMS, 1e-2) | {HEAD_ONLY: 1e-3},
     },
     "convolutional columns": {
         "sources": ["plain"],
