@@ -181,7 +181,7 @@ def _tensor(name: str, values: Any) -> torch.Tensor:
                 f"The {name} are not all numbers ({error}). Number any classes from 0, and encode or drop "
                 "any other text."
             ) from None
-        values = torch.from_numpy(np.require(array, requirements="CW"))
+        values = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if values.ndim == 0:
         raise CurrlError(f"The {name} must have one row an example, not be a single number.")
     if values.is_floating_point() and not values.sum().isfinite():  # the sum needs no second array
