@@ -78,6 +78,9 @@ class Checkpoints:
         """Oldest first."""
         return sorted(self.folder.glob(f"steps-{'[0-9]' * 13}.npz"))
 
+    def newest_steps(self) -> int:
+        return max(map(_steps_of, self.paths()), default=0)
+
     def save(self, steps: int, state: State) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
         while self._damaged:  # or they would count among the newest, and push out a good one
@@ -102,10 +105,15 @@ class Checkpoints:
                 self._damaged.append(path)
                 notes.append(str(error))
             else:
-                steps = int(path.stem.removeprefix("steps-"))
-                return state, " ".join([*notes, f"Continuing from the checkpoint at step {steps:,}: {path}"])
+                return state, " ".join(
+                    [*notes, f"Continuing from the checkpoint at step {_steps_of(path):,}: {path}"]
+                )
         fix = "Restore one from a backup, or delete that folder to start from step 0." if notes else ""
         raise CurrlError(" ".join([*notes, f"{self.folder} holds no usable checkpoint.", fix]).strip())
+
+
+def _steps_of(path: Path) -> int:
+    return int(path.stem.removeprefix("steps-"))
 
 
 def _described(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -58,7 +58,8 @@ class Run:
     def restore(self) -> None:
         """Go back to the last good checkpoint, and say so."""
         events: dict[str, int] = {}
-        if self._checkpoints.paths():
+        # The state at step 0 follows from the config, so that checkpoint is never needed, damaged or not.
+        if self._checkpoints.newest_steps():
             state, note = self._checkpoints.load()
             self.training.load_state_dict(state["training"])
             self.evaluator.load_state_dict(state["evaluator"])
@@ -66,7 +67,7 @@ class Run:
             self._earlier_seconds, self._logged_at, self._next_log_steps = state["clock"]
             events, self._changes = state["events"], state["changes"]
         else:
-            note = f"{self.folder} has no checkpoint yet. Continuing from step 0."
+            note = f"Continuing from step 0: {self.folder} has no later checkpoint."
         print(note, file=sys.stderr)
         (self.folder / names.RESULT).unlink(missing_ok=True)
         rewind_events(self.folder, events)

@@ -117,7 +117,11 @@ def evaluate(
     config = stored_config(Path(folder))
     seed = EVALUATION_SEED if seed is None else check_integer("seed", seed, 0, 2**31 - 1)
     with started(problem or base_problem(config), config) as (problem, training):
-        training.load_state_dict(Checkpoints(Path(folder, names.CHECKPOINTS)).load()[0]["training"])
+        checkpoints = Checkpoints(Path(folder, names.CHECKPOINTS))
+        state, note = checkpoints.load()
+        training.load_state_dict(state["training"])
+        if training.steps < checkpoints.newest_steps():
+            print(note, file=sys.stderr)
         rng = np.random.default_rng(seed)
         n = problem.eval_episodes if episodes is None else check_integer("episodes", episodes, 1, 1_000_000)
         if tasks is None:

@@ -22,6 +22,6 @@ problem = Problem(
         "learning_rate": 3e-3,
         "gamma": 0.98,
         "gae_lambda": 0.9,
-        "ent_coef": 0.01,
+        "ent_coef": 0.03,  # the best of those tried for the baseline, uniform
     },
 )

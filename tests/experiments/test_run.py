@@ -136,6 +136,13 @@ def test_a_resumed_run_is_bit_identical(config, tmp_path, teacher, capsys, monke
         assert changes == (whole.folder / "teacher.log").read_text() and changes.count("step ") >= 2
 
 
+def test_a_run_whose_only_checkpoint_is_damaged_starts_over(config, tmp_path, capsys):
+    (only,) = (interrupted(config, tmp_path, 0, steps=1024) / "checkpoints").iterdir()
+    only.write_bytes(b"")
+    assert currl.resume(tmp_path).steps == 1024 and "from step 0" in capsys.readouterr().err
+    assert [step for step, _ in scalars(tmp_path, "time/seconds")] == [0, 512, 1024]
+
+
 def test_n_steps_and_n_more_equal_two_n(config, tmp_path):
     whole = currl.train(config, steps=4096, out=tmp_path / "whole")
     half = currl.train(config, steps=2048, out=tmp_path / "half")
