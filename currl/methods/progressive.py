@@ -14,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from currl.agents.distillation import Demonstration, OnlineEwc, distil, play
 from currl.agents.progressive import ProgressivePolicy, progressive_policy
 from currl.agents.sensitivity import draw_sensitivity, fisher_sensitivity
+from currl.batched import select_rows
 from currl.errors import CurrlError, check_integer
 from currl.methods.learners import DEFAULT_LEARNER
 from currl.methods.method import Method
@@ -81,19 +82,24 @@ class ProgressCompress(AddColumns):
 
     At a promotion the active column plays `episodes` more of its lesson, which count as steps. It is
     distilled into the first column, the knowledge base, under online EWC, and then starts afresh.
+
+    Beyond the paper, `memory` observations in all can be kept with their targets, and distilled again.
     """
 
-    state_fields = ("ewc",)
+    state_fields = ("ewc", "kept")
 
     def __init__(
         self,
         teacher: Staged,
-        ewc: float = 30.0,
+        ewc: float = 300.0,
         ewc_decay: float = 0.95,
         episodes: int = 1024,
         updates: int = 1000,
+        memory: int = 0,
     ) -> None:
         super().__init__(teacher)
+        self.memory = check_integer("memory", memory, 0)
+        self.kept: list[list[Any]] = []  # observations and targets, shuffled, for each lesson so far
         self.ewc = OnlineEwc(ewc, ewc_decay)
         self.episodes, self.updates = (
             check_integer("episodes", episodes, 1),
@@ -123,16 +129,19 @@ class ProgressCompress(AddColumns):
             self.model, self.teacher.lessons[self.lesson][0], self.episodes, np.random.randint(2**31)
         )
         self.model.num_timesteps += played.steps
-        demonstration = Demonstration.of(policy, played.observations)
+        shown = [Demonstration(*each) for each in self.kept] + [Demonstration.of(policy, played.observations)]
+        if self.memory:
+            fresh = Demonstration.of(policy, played.sample(self.memory))
+            self.kept.append([fresh.observations, fresh.targets])
+            share = slice(max(self.memory // len(self.kept), 1))
+            self.kept = [[select_rows(part, share) for part in each] for each in self.kept]
         base = policy.network.columns[0]
         parameters: list = [*base.parameters(), *policy.actions[0].parameters()]
         for parameter in parameters:
             parameter.requires_grad_(True)
         with policy.serving(0), torch.enable_grad():
             penalty = functools.partial(self.ewc.penalty, parameters)
-            self.logger.record(
-                "train/compress_kl", distil(policy, [demonstration], self.updates, penalty=penalty)
-            )
+            self.logger.record("train/compress_kl", distil(policy, shown, self.updates, penalty=penalty))
             self.ewc.consolidate(policy, parameters, played.sample(_FISHER_SAMPLES))
         base.freeze()
         policy.actions[0].requires_grad_(False)
@@ -221,11 +230,14 @@ class ProgressCompressMethod(ProgressiveMethod):
         seed: int,
         lateral: str = "linear",
         convolutions: Sequence[Sequence[int]] | None = None,
-        ewc: float = 30.0,
+        ewc: float = 300.0,
         ewc_decay: float = 0.95,
         compress_episodes: int = 1024,
         compress_updates: int = 1000,
+        memory: int = 0,
         **options: Any,
     ) -> None:
         super().__init__(problem, seed, lateral, convolutions, **options)
-        self.growth = ProgressCompress(self.teacher, ewc, ewc_decay, compress_episodes, compress_updates)
+        self.growth = ProgressCompress(
+            self.teacher, ewc, ewc_decay, compress_episodes, compress_updates, memory
+        )

@@ -69,7 +69,7 @@ def test_a_checkpoint_regrows_the_columns(tmp_path):
     [
         short("progressive"),
         short("progressive", lateral="adapter", convolutions=[[2, 4, 2]]) | {"learner": "ppo"},
-        short("progress-compress", compress_episodes=4, compress_updates=3),
+        short("progress-compress", compress_episodes=4, compress_updates=3, memory=10),
         {
             "teacher": "uniform",
             "learner": "mix-match",

@@ -34,11 +34,14 @@ COMPRESS, NO_EWC, FINE_TUNE, REHEARSE = (
     "Progress & Compress",
     "without EWC",
     "fine-tuning",
-    "with 10% rehearsal",
+    "fine-tuning with 10% rehearsal",
 )
+MEMORY = 4096
+REMEMBER = "a memory in place of EWC"
 KEEPERS: dict[str, tuple[str, dict[str, Any]]] = {
     COMPRESS: ("progress-compress", {}),
     NO_EWC: ("progress-compress", {"ewc": 0}),
+    REMEMBER: ("progress-compress", {"ewc": 0, "memory": MEMORY}),
     FINE_TUNE: ("staged", {"rehearsal": 0}),
     REHEARSE: ("staged", {}),
 }
@@ -50,7 +53,7 @@ _MIX_OPTIONS = {"simple_layers": [32], "simple_actions": [0, 1, 2], "mix_steps":
 AGENTS: dict[str, tuple[str, int, dict[str, Any]]] = {
     MIX: ("mix-match", IDLE_ACTIONS, {"learning_rate": 1e-2, "policy_kwargs": _MIX_OPTIONS}),
     COMPLEX: ("currl-ppo", IDLE_ACTIONS, {"learning_rate": 1e-2}),
-    SIMPLE: ("currl-ppo", 0, {"learning_rate": 1e-2, "shared_layers": [32]}),
+    SIMPLE: ("currl-ppo", 0, {"learning_rate": 3e-2, "shared_layers": [32]}),
 }
 
 
@@ -195,6 +198,12 @@ def _compress_claims(scores: dict[str, np.ndarray], sizes: list[int]) -> list[Cl
                 exceeds(means[COMPRESS], means[arm]),
             )
             for arm, (words, paper) in rivals.items()
+        ),
+        Claim(
+            f"With a memory of {MEMORY:,} observations in place of EWC, it scores better than fine-tuning",
+            "not in the paper",
+            f"{percent(means[REMEMBER])} against {percent(means[FINE_TUNE])}",
+            exceeds(means[REMEMBER], means[FINE_TUNE]),
         ),
     ]
 
