@@ -72,6 +72,8 @@ def _problem(env: str, steps: int, teacher: str = "goal-gan", **env_kwargs: Any)
         teacher_options["reverse"] = {"target_share": 0.3}
     if env_kwargs.get("layout") == "u":  # with less, the generator can stay on goals at the edge of a wall
         teacher_options["goal-gan"] = {"noise": 0.08}
+    if env_kwargs.get("dimensions", 2) > 2:  # with more, most goals land outside the narrow dimensions
+        teacher_options["goal-gan"] = {"noise": 0.02}
     return PointProblem(
         env,
         space=batch.task_space,

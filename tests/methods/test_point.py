@@ -27,11 +27,10 @@ def training_on(env, **settings):
 
 
 def test_goal_gan_learns_the_narrow_mass_where_uniform_goals_give_no_reward():
-    options = {"teacher_options": {"goal-gan": {"noise": 0.02}}, "env_kwargs": {"dimensions": 4}}
-    with training_on("point-mass", teacher="goal-gan", **options) as (problem, training):
+    with training_on("point-mass-4", teacher="goal-gan") as (problem, training):
         training.run(1_000_000, lambda: None)
         assert training.evaluate(problem.evaluation_tasks(200, np.random.default_rng(0)), 0)[0].mean() > 0.4
-    with training_on("point-mass", teacher="uniform", **options) as (problem, training):
+    with training_on("point-mass-4", teacher="uniform") as (problem, training):
         training.run(100_000, lambda: None)
         assert np.mean(training.model.ep_success_buffer) < 0.02
 

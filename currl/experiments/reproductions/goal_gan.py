@@ -177,7 +177,7 @@ def _arrivals(steps: list[int | None], runs: list[Record]) -> str:
     if None not in steps:
         return "{:.1f}M steps ({:.1f} to {:.1f})".format(*mean_interval(np.array(steps) / 1e6))
     longest = max(each.steps[-1] for each in runs)
-    return f"{len(steps) - steps.count(None)} of {len(steps)} runs within {longest / 1e6:.1f}M steps"
+    return f"{len(steps) - steps.count(None)} of {len(steps)} runs within {longest:,} steps"
 
 
 def _summary(env: str, runs: list[Record]) -> dict[str, Any]:
