@@ -1,7 +1,7 @@
 """What self-play needs of an environment, for many copies at once: to save, restore and compare states."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -20,7 +20,7 @@ class Arena(Stateful, ABC):
     episode is the environment's own, with an empty goal.
     """
 
-    state_fields = ("observations",)
+    state_fields: ClassVar[tuple[str, ...]] = ("observations",)
 
     observation_space: Space
     action_space: Space

@@ -6,6 +6,8 @@ are 0 throughout. Nothing else marks a game: with such a mark, the entropy bonus
 uniform, and what he learns in games stays there. Departure: the paper shows a goal as a second observation.
 """
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 from numba import njit
@@ -123,7 +125,7 @@ def _step(
 class KeyDoorLightArena(Arena):
     state_fields = ("batch", "games")
     objects = ("light switch", "key switch", "door")
-    observations: np.ndarray
+    observations: Any
 
     def __init__(self, batch: BatchedKeyDoorLight, max_steps: int | None) -> None:
         self.batch = batch
@@ -131,7 +133,8 @@ class KeyDoorLightArena(Arena):
         self.observation_space = spaces.Box(-1, 1, (OBSERVATION_WIDTH + _SEEN_COLUMNS,), np.float32)
         self.action_space = batch.action_space
         self.games = np.zeros((batch.n_envs, TOUCHED + 1), np.int32)
-        self.observations = batch.observations = self.with_empty_goal(batch.observations)
+        self.observations = self.with_empty_goal(batch.observations)
+        batch.observations = self.observations  # the ordinary kernels write the first columns
 
     def load_state_dict(self, state: dict) -> None:
         super().load_state_dict(state)

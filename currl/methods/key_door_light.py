@@ -11,7 +11,7 @@ problem = Problem(
     threshold=0.9,
     eval_episodes=512,
     # A target episode is as long as a dozen games, so at 20% they would be most of Bob's steps.
-    teacher_options={"self-play": {"target_share": 0.03, "reward_scale": 0.02}},
+    teacher_options={"self-play": {"target_share": 0.03, "reward_scale": 0.01, "win_reward": 1}},
     learner_options={
         "n_envs": 256,
         "n_steps": 32,

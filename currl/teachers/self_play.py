@@ -33,7 +33,8 @@ class SelfPlay(Teacher):
     `target_share` of the episodes are ordinary ones on the target. The rest are games, on tasks from
     `games`, in which both players share `max_steps`; the environment has defaults for those two.
     `alice="random"` is the control, and `alice_options` are her learning settings. On outside environments,
-    Bob is not shown the goal in `hidden_share` of the games.
+    Bob is not shown the goal in `hidden_share` of the games. `win_reward`, which the paper lacks, pays him
+    for a won game: where games look like target episodes, they should also pay alike.
     """
 
     vec_env_builder = "currl.methods.self_play.bob:SelfPlayVecEnv"  # what `make_vec_env` makes for it
@@ -52,6 +53,7 @@ class SelfPlay(Teacher):
         games: RegionSpec = None,
         max_steps: int | None = None,
         reward_scale: float | None = None,
+        win_reward: float = 0.0,
         hidden_share: float = 0.35,
         alice_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -66,6 +68,7 @@ class SelfPlay(Teacher):
             )
         self.mode, self.alice, self.alice_options = mode, alice, dict(alice_options or {})
         self.target_share = check_number("target_share", target_share, 0, 1)
+        self.win_reward = check_number("win_reward", win_reward, 0)
         self.hidden_share = check_number("hidden_share", hidden_share, 0, 1)
         self.games = Region(space, games)
         self.max_steps = (

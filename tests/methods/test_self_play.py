@@ -13,6 +13,7 @@ from currl.envs.hallway import LEFT, RIGHT, STOP, BatchedHallway
 from currl.experiments.problems import load_problem
 from currl.methods.films import agent_film
 from currl.methods.self_play.history import GameHistory
+from currl.wrappers.model_policy import own_randomness
 
 CAR = ROOT / "envs" / "mountain_car.py"
 KNOB = currl.TaskSpace(stride=currl.Int(1, 2))
@@ -62,6 +63,12 @@ class SmoothLine(Line):
 
     def observe(self):
         return {"x": np.array([[self.x]], np.float32), "side": int(self.x > 0)}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with own_randomness(0):  # Alice's minibatches come from the global generator, as SB3's do
+        yield
 
 
 def hallway(n_envs=64, **options):
@@ -123,6 +130,16 @@ def test_both_rewards_follow_the_papers_formulas(bob, monkeypatch):
     assert all(info["episode"]["r"] == info["score"] for info in targets)
 
 
+def test_a_win_reward_is_paid_for_won_games_only():
+    env = hallway(target_share=0, reward_scale=0.1, win_reward=2)
+    infos = finished(
+        env, lambda seen: np.minimum(2 * perfect_bob(seen), STOP), 10
+    )  # he stops short of going right
+    assert {info["score"] for info in infos} == {0, 1}
+    for info in infos:
+        assert info["episode"]["r"] == pytest.approx(2 * info["score"] - 0.1 * info["bob_steps"])
+
+
 def test_an_alice_who_never_stops_leaves_bob_no_game():
     env = hallway(max_steps=10, alice="random", alice_options={"first_steps": 1e9})
     infos = finished(env, perfect_bob, 5)
@@ -141,6 +158,16 @@ def test_a_learning_alice_finds_bobs_blind_spot(alice):
         assert means["bob_success"] < 0.1 and means["alice_steps"] < 3
     else:
         assert means["bob_success"] > 0.5 and means["alice_steps"] == pytest.approx(60 / 8, rel=0.1)
+
+
+@pytest.mark.parametrize(("first_steps", "shortens"), [(5, False), (1000, True)])
+def test_without_any_reward_alice_changes_only_if_her_games_are_too_long_to_pay(first_steps, shortens):
+    env = hallway(256, target_share=0, max_steps=30, alice_options={"first_steps": first_steps})
+    env.feed.reward_scale = 0
+    stop_logit = env.feed.alice.policy.action_net.bias[STOP].item()
+    finished(env, perfect_bob, 20 - 19 * shortens)
+    change = env.feed.alice.policy.action_net.bias[STOP].item() - stop_logit
+    assert env.teacher.games_played > 600 and (change > 0 if shortens else change == 0)
 
 
 def test_self_play_alone_teaches_the_hallway(tmp_path):

@@ -32,15 +32,23 @@ SPEED_REPEATS = 3
 
 MAZE_TARGET = {"size": 10, "door": True, "dark": True}
 MAZE_LEARNER = {"n_epochs": 4, "batch_size": 512, "gae_lambda": 0.95, "ent_coef": 0.04}
-MAZE_OPTIONS = {"target_share": 0.2, "reward_scale": 0.02}
+MAZE_REWARDS = {
+    "": {"reward_scale": 0.02, "win_reward": 0},  # the paper's formulas
+    " with a win reward": {"reward_scale": 0.01, "win_reward": 1},
+}
 # Bob must learn to light and to open. He repeats Alice's doing so, or reverses her doing the opposite.
 MAZE_GAMES = {"repeat": MAZE_TARGET, "reverse": {"size": 10, "door": False, "dark": False}}
+MAZE_VARIANTS = {
+    mode + suffix: {"mode": mode, "games": games, "target_share": 0.2, **rewards}
+    for suffix, rewards in MAZE_REWARDS.items()
+    for mode, games in MAZE_GAMES.items()
+}
 # For each environment and arm, the teacher's options. Without any, it is target-only training.
 ARMS: dict[tuple[str, str], dict[str, Any] | None] = {
     (MAZE, TARGET_ONLY): None,
     **{
-        (MAZE, mode + suffix): {"mode": mode, "games": games, "alice": alice, **MAZE_OPTIONS}
-        for mode, games in MAZE_GAMES.items()
+        (MAZE, variant + suffix): {**options, "alice": alice}
+        for variant, options in MAZE_VARIANTS.items()
         for suffix, alice in (("", "learned"), (", random Alice", "random"))
     },
     (HALLWAY, TARGET_ONLY): None,
@@ -151,8 +159,8 @@ def _summary(runs: list[dict[str, Any]]) -> str:
 
 def _maze_claims(runs: Runs) -> list[Claim]:
     claims = []
-    for mode in MAZE_GAMES:
-        own = runs[MAZE, mode]
+    for variant in MAZE_VARIANTS:
+        own = runs[MAZE, variant]
         solved, episodes = bool(_column(own, "solved").all()), _column(own, "episodes").mean()
         for claim, paper, rival, share in (
             (
@@ -161,12 +169,13 @@ def _maze_claims(runs: Runs) -> list[Claim]:
                 TARGET_ONLY,
                 0.5,
             ),
-            ("needs fewer target episodes than with a random Alice", "fewer", f"{mode}, random Alice", 1),
+            ("needs fewer target episodes than with a random Alice", "fewer", f"{variant}, random Alice", 1),
         ):
             holds = solved and bool(episodes <= share * _column(runs[MAZE, rival], "episodes").mean())
             measured = f"{_summary(own)}; {rival}: {_summary(runs[MAZE, rival])}"
-            claims.append(Claim(f"Key-door-light at size 10: {mode} mode {claim}", paper, measured, holds))
-        claims.append(_touching_claim(mode, own, runs[MAZE, f"{mode}, random Alice"]))
+            claims.append(Claim(f"Key-door-light at size 10: {variant} {claim}", paper, measured, holds))
+        if variant in MAZE_GAMES:
+            claims.append(_touching_claim(variant, own, runs[MAZE, f"{variant}, random Alice"]))
     return claims
 
 
@@ -190,7 +199,7 @@ def _touching_claim(mode: str, own: list[dict[str, Any]], control: list[dict[str
 
 def _solving_claims(runs: Runs) -> list[Claim]:
     claims = []
-    for env, paper in ((HALLWAY, "REINFORCE alone learns far more slowly"), (CAR, "REINFORCE alone fails")):
+    for env, paper in ((HALLWAY, "REINFORCE alone does worse"), (CAR, "REINFORCE alone fails")):
         own, alone = runs[env, SELF_PLAY], runs[env, TARGET_ONLY]
         needed = _column(own, "steps").max()
         in_time = int((_column(alone, "solved") & (_column(alone, "steps") <= needed)).sum())
@@ -217,7 +226,7 @@ def _figure(runs: Runs) -> Figure:
     for panel, mode in zip(touched, MAZE_GAMES, strict=True):
         alice = runs[MAZE, mode][0]["alice"]
         draw_touched(panel, alice["games"], alice["touched"])
-        panel.set_title(f"Objects that Alice touches: {mode} mode, first seed")
+        panel.set_title(f"Objects Alice touches: {mode}, first seed")
     return figure
 
 
@@ -234,4 +243,4 @@ def _draw_curves(panel: Axes, runs: Runs, env: str, column: int, label: str) -> 
         title=f"{env}, one line a seed", xlabel=label, ylabel="success on the target", ylim=(-0.02, 1.02)
     )
     panel.locator_params("x", nbins=5)
-    panel.legend(fontsize=8, loc="center right")
+    panel.legend(fontsize=6, loc="lower right")

@@ -18,6 +18,7 @@ from currl.state import Stateful
 from currl.wrappers.model_policy import own_randomness
 
 _FIRST_STEPS_SHARE = 1 / 8  # of a game's steps
+_LONGEST_PAYING_SHARE = 0.45  # from a half on, Bob cannot take longer than she did
 _MINIBATCHES = 8
 
 
@@ -43,6 +44,7 @@ class Alice(Stateful):
         first_steps: float | None = None,
     ) -> None:
         self.learns = learns
+        self._longest_paying = _LONGEST_PAYING_SHARE * arena.max_steps
         self.rng = np.random.default_rng(seed)
         self._env_actions, self._has_stop = arena.action_space, arena.has_stop
         trunk = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": layers}}
@@ -127,8 +129,10 @@ class Alice(Stateful):
         self._waiting, self._rewards = [[part[~ready] for part in steps]], []
         order = np.flatnonzero(ready)
         order = order[np.argsort(steps[0][order], kind="stable")]  # game by game, each in its own order
-        # With no reward at all, only the entropy bonus would act, and that makes her stop ever sooner.
-        if rewards.any() and len(order) >= 2 * _MINIBATCHES:
+        # With no reward at all, only the entropy bonus acts. It makes her stop sooner, which helps only
+        # when her games are too long to pay.
+        too_long = len(order) > self._longest_paying * len(rewarded)
+        if (rewards.any() or too_long) and len(order) >= 2 * _MINIBATCHES:
             self._update(*(part[order] for part in steps), rewards[np.argsort(rewarded)])
 
     def _update(self, games: np.ndarray, observations: np.ndarray, *decision_and_rewards: np.ndarray) -> None:

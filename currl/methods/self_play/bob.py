@@ -26,10 +26,11 @@ _MIN_BATCHED_ROUND, _MIN_OUTSIDE_ROUND = 512, 32
 
 @njit(cache=True)
 def _referee(
-    notes: np.ndarray, bob_steps: np.ndarray, won: np.ndarray, results: tuple, max_steps: int, scale: float
+    notes: np.ndarray, bob_steps: np.ndarray, won: np.ndarray, results: tuple, max_steps: int, pay: tuple
 ) -> None:
     """Rewrite the results of the rows in a game: R_B = −γ·t_B, with t_B = t_max − t_A on failure."""
     rewards, terminated, truncated, met = results
+    scale, win_reward = pay
     for row in range(len(notes)):
         if notes[row, ALICE_STEPS]:
             left = max_steps - notes[row, ALICE_STEPS] - bob_steps[row]
@@ -38,7 +39,8 @@ def _referee(
             # it stays a time-out, and his value function prices the rest.
             truncated[row] = truncated[row] and not lost and not met[row]
             terminated[row] = met[row] or lost
-            rewards[row] = -scale * (left if lost else 1)  # or ending the episode early would pay
+            charged = left if lost else 1  # or ending the episode early would pay
+            rewards[row] = win_reward * met[row] - scale * charged
             bob_steps[row] += left if lost or truncated[row] else 1
             won[row] = met[row]
 
@@ -46,10 +48,11 @@ def _referee(
 class BobsGames(BatchedEnv):
     """Each row plays a game that `feed` has just handed out, or an ordinary episode."""
 
-    state_fields = ("arena", "_notes", "_bob_steps", "_won")
+    state_fields = ("arena", "_notes", "_bob_steps", "_won")  # type: ignore[assignment]
 
     def __init__(self, arena: Arena, feed: GameFeed) -> None:
         self.arena, self._feed = arena, feed
+        self._pay = feed.reward_scale, feed.teacher.win_reward
         self.n_envs = len(feed.all_rows)
         self.observation_space, self.action_space = arena.observation_space, arena.action_space
         self.task_space, self.target = feed.space, feed.teacher.target.spec
@@ -74,9 +77,7 @@ class BobsGames(BatchedEnv):
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         results = self.arena.step(self._feed.all_rows, actions)
-        _referee(
-            self._notes, self._bob_steps, self._won, results, self.arena.max_steps, self._feed.reward_scale
-        )
+        _referee(self._notes, self._bob_steps, self._won, results, self.arena.max_steps, self._pay)
         return results[:3]
 
     def info(self, rows: np.ndarray) -> dict[str, np.ndarray]:
