@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class BatchedEnv(Stateful, ABC):
     the future, generators included, so `state_dict()` and `load_state_dict()` get and set the state.
     """
 
-    state_fields = ("observations",)
+    state_fields: ClassVar[tuple[str, ...]] = ("observations",)
 
     n_envs: int
     observation_space: Space  # of one row

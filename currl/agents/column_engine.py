@@ -79,13 +79,13 @@ class ColumnEngine(DenseEngine):
         return self.policy.column == self.policy.n_columns - 1
 
     def act(self, observations: Observations, rng: np.random.Generator) -> Decision:
-        return (super() if self._serves_newest else self._torch).act(observations, rng)
+        return (super().act if self._serves_newest else self._torch.act)(observations, rng)
 
     def values(self, observations: Observations) -> np.ndarray:
-        return (super() if self._serves_newest else self._torch).values(observations)
+        return (super().values if self._serves_newest else self._torch.values)(observations)
 
     def sample(self, observations: Observations, rng: np.random.Generator) -> np.ndarray:
-        return (super() if self._serves_newest else self._torch).sample(observations, rng)
+        return (super().sample if self._serves_newest else self._torch.sample)(observations, rng)
 
     def update(self, model: stable_baselines3.PPO, buffer: RolloutBuffer, mask: np.ndarray | None) -> None:
         if not (self._serves_newest and self._can_train(buffer)):

@@ -149,7 +149,7 @@ def _parameters(policy: ActorCriticPolicy, observations: Any) -> Tensor:
 def _divergence(expert: Tensor, student: Tensor) -> Tensor:
     if expert.ndim == 2:
         return (expert.exp() * (expert - student)).sum(1)
-    return kl_divergence(Normal(*expert.unbind(1)), Normal(*student.unbind(1))).sum(1)
+    return kl_divergence(Normal(expert[:, 0], expert[:, 1]), Normal(student[:, 0], student[:, 1])).sum(1)
 
 
 def _check_fit(student: ActorCriticPolicy, demonstrations: Sequence[Demonstration]) -> None:

@@ -102,7 +102,7 @@ class ProgressivePolicy(ActorCriticPolicy):
             "optimizer_kwargs": optimizer_kwargs,
         }
         super().__init__(observation_space, action_space, lr_schedule, **inherited)
-        self._options = inherited | {
+        self._options: dict[str, Any] = inherited | {
             "net_arch": net_arch,
             "convolutions": convolutions,
             "lateral": lateral,
@@ -116,7 +116,7 @@ class ProgressivePolicy(ActorCriticPolicy):
             shape
             if shape and isinstance(observation_space, spaces.Box)
             else get_flattened_obs_dim(observation_space),
-            self.actions[0].size + 1,
+            spaces.flatdim(action_space) + 1,
             *(net_arch, convolutions, lateral, alpha, normalize_observations),
         )
         self._start_newest()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +56,7 @@ def heat_map(
             is_dark = np.mean(image.to_rgba(np.array([value]))[0, :3]) < 0.5
             panel.text(column, row, f"{value:.0f}", ha="center", va="center", color="w" if is_dark else "k")
     panel.set_xticks(range(len(columns)), columns, rotation=30, ha="right", parse_math=False)
-    panel.set_yticks(range(len(rows)), rows, parse_math=False)
+    panel.set_yticks(range(len(rows)), [textwrap.fill(row, 10) for row in rows], parse_math=False)
     panel.set_title(title, fontsize=10, parse_math=False)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class AddColumns(BaseCallback, Stateful):
     """At each promotion of `teacher`, freezes the column that earned it and starts the next."""
 
     watches_steps = False
-    state_fields = ("lesson",)
+    state_fields: ClassVar[tuple[str, ...]] = ("lesson",)
 
     def __init__(self, teacher: Staged) -> None:
         super().__init__()

@@ -24,7 +24,6 @@ def trained_in_turn(
     seed: int,
     quick: bool,
     watch: Callable[[Any], None] = lambda training: None,
-    learner_options: dict[str, Any] | None = None,
     **options: Any,
 ) -> Iterator[Any]:
     """A finished run with the same steps on each variant. `watch(training)` is called between rollouts."""
@@ -38,7 +37,7 @@ def trained_in_turn(
     config = RunConfig(env=None, seed=seed).updated(
         teacher=teacher,
         teacher_options={teacher: rules | options},
-        learner_options=(QUICK_LEARNER if quick else {}) | (learner_options or {}),
+        learner_options=QUICK_LEARNER if quick else {},
     )
     with started(load_problem("catch"), config) as (_, training):
         stages: Any = training.teacher

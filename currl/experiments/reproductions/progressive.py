@@ -113,7 +113,8 @@ def reproduce(setup: Setup) -> Outcome:
     jobs = [(function, name, seed, setup.quick) for function, name in keys for seed in seeds]
     results = iter(parallel_map(lambda function, *arguments: function(*arguments), jobs))
     runs: dict[str, list] = {name: [next(results) for _ in seeds] for _, name in keys}
-    claims, details = _keeping_claims(runs["progressive"], runs["staged"]), {}
+    claims = _keeping_claims(runs["progressive"], runs["staged"])
+    details: dict[str, Any] = {}
     for name in STUDIES:
         matrices = {arm: np.array([each.scores(arm) for each in runs[name]]) for arm in ARMS}
         claims += _transfer_claims(
@@ -191,7 +192,7 @@ def _figure(runs: dict[str, list]) -> Figure:
         panel.set(
             title=f"{title}: the variants in turn", xlabel="steps", ylabel="balls caught", ylim=(0, 1.02)
         )
-    panel.legend(ncols=6, fontsize=8, loc="lower center")
+    panel.legend(ncols=len(ORDER), fontsize=8, loc="lower right")
     for row, name in enumerate(STUDIES, 1):
         mean = replace(
             runs[name][0],
