@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.distributions import CategoricalDistribution, DiagGaussianDistribution
 from stable_baselines3.common.preprocessing import get_action_dim
@@ -46,7 +45,7 @@ def plan_recurrent(policy: LstmPolicy) -> RecurrentPlan:
     if categories is None or not _is_supported(policy):
         raise _unsupported()
     units, first_output = policy.lstm_hidden_size, at.ACTION + get_action_dim(policy.action_space)
-    value = first_output + policy.action_net.out_features
+    value: int = first_output + policy.action_net.out_features  # type: ignore[operator,assignment]
     table = _LayerTable(value + 1, sum(max(1, each) for each in categories))
     trunk = _trunk(policy.features_extractor)
     row, width, _ = table.chain(trunk, table.input)
@@ -140,9 +139,8 @@ class RecurrentEngine(DenseEngine):
         network = self._storage[0], self._heads, self._plan.layout, self._sheet, self._no_categories
         if not kernels.act(*network, outputs, self._in_order, actions, results):
             raise self._not_finite("output", "observations, and that they lie in the observation space")
-        space = self.policy.action_space
-        actions = actions.reshape(-1, *space.shape or ())
-        return actions.astype(np.int64) if isinstance(space, spaces.Discrete) else actions, *results
+        shaped = actions.reshape(-1, *self.policy.action_space.shape or ())
+        return shaped.astype(np.int64) if self._discrete else shaped, results[0], results[1]
 
     def sample_with_memory(
         self, observations: Observations, memory: Any, starts: np.ndarray, rng: np.random.Generator
@@ -177,11 +175,13 @@ class RecurrentEngine(DenseEngine):
         goes_on, settings = 1 - buffer.episode_starts.ravel(), self._settings(model)
         batches = math.ceil(rows.shape[1] / max(model.batch_size // len(rows), 1))
 
-        epochs, ending = [], at.FINISHED
+        epochs: list[np.ndarray] = []
+        ending = at.FINISHED
         while len(epochs) < model.n_epochs and ending == at.FINISHED:
             statistics = []
             for chosen in np.array_split(np.random.permutation(rows.shape[1]), batches):
-                order, statistics = rows.take(chosen, axis=1), [*statistics, np.zeros(5)]
+                statistics.append(np.zeros(5))
+                order = rows.take(chosen, axis=1)
                 batch = order, memories[order[0]], goes_on[order], trained.take(chosen, axis=1)
                 if (ending := self._train(data, *batch, settings, statistics[-1])) != at.FINISHED:
                     break

@@ -94,8 +94,8 @@ def test_carml_finds_clusters_in_pixels_and_neither_skill_nor_goal_is_shown():
         return env.feed.playing["skill"], [env.step(np.full(64, RIGHT))[:2] for _ in range(4)]
 
     skills, steps = walked(0.5)
-    rewards = steps[-1][1]
-    assert rewards[skills == 0].mean() * rewards[skills == 1].mean() < 0  # one skill is "right", one "left"
+    left, right = sorted(steps[-1][1][skills == skill].mean() for skill in (0, 1))
+    assert left < -0.05 and right > -0.005  # at the right wall, one skill is at its best and one far from it
     assert_same_state(steps, walked(-0.5)[1])
 
 

@@ -105,7 +105,7 @@ def step_ratio(ours: list[Curve], theirs: list[Curve], level: float, with_discov
     """Of the mean steps to `level`. A run of theirs that never got there counts for the steps it had."""
     own = [np.inf if (at := each.steps_to(level)) is None else at for each in ours]
     extra = np.mean([each.discovery_steps for each in ours]) if with_discovery else 0
-    return float((np.mean(own) + extra) / max(np.mean([each.steps[-1] for each in theirs]), 1))
+    return float((np.mean(own) + extra) / np.mean([max(each.steps[-1], 1) for each in theirs]))
 
 
 def draw_curves(axes: Any, arms: dict[str, list[Curve]], level: float) -> None:

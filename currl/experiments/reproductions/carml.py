@@ -17,8 +17,9 @@ from currl.experiments.training import started
 
 SEEDS = 5
 TRIALS = 256  # behind each point of a curve; direct transfer plays four times as many
-LEVEL, BUDGET = 0.8, 3_000_000
-SCRATCH_OPTIONS: dict[str, Any] = {}
+LEVEL, BUDGET = 0.8, 500_000
+# Each arm's best, of the same three settings.
+FINE_TUNING_EPOCHS, SCRATCH_OPTIONS = 8, {"n_epochs": 16, "ent_coef": 0.03}
 
 
 @dataclass
@@ -35,8 +36,10 @@ def run(seed: int, quick: bool) -> Record:
     budget, trials = (1, 8) if quick else (BUDGET, TRIALS)
     config, problem = load("room-pixels", seed=seed)
     if quick:
-        small = {"n_envs": 16, "batch_size": 2048, "n_epochs": 1}
-        config = config.updated(teacher_options={"carml": {"discovery_steps": 4096}}, learner_options=small)
+        small = {"n_envs": 16, "n_epochs": 1}
+        config = config.updated(
+            teacher_options={"carml": {"discovery_steps": 4096, "skills": 8}}, learner_options=small
+        )
     training: Any
     with started(problem, config) as (_, training):
         _room.train_until(training, lambda: not training.teacher.is_discovering)
@@ -46,6 +49,7 @@ def run(seed: int, quick: bool) -> Record:
         views = room_views(room.size, "pixels")
         densities = model.mixture.log_densities(model.encoder.embed(views.reshape(len(views) ** 2, -1)))
         clusters = (densities + np.log(model.mixture.weights)).argmax(axis=1).reshape(views.shape[:2])
+        training.model.n_epochs = FINE_TUNING_EPOCHS
         tuned = _room.fine_tune(training, LEVEL, budget, trials)
     config = config.updated(
         teacher_options={"carml": {"discovery_steps": 0}}, learner_options=SCRATCH_OPTIONS
@@ -69,18 +73,18 @@ def reproduce(setup: Setup) -> Outcome:
     nearer, ratio = distances[:, 0] - later_distances, _room.step_ratio(tuned, scratch, LEVEL)
     claims = [
         Claim(
-            "On goals it never trained on, it succeeds more in a trial's later episodes than in its first",
-            "adapts within a trial; about 69% success in ViZDoom",
-            f"{percent(later)} against {percent(successes[:, 0])}: "
-            f"ahead by {percent(later - successes[:, 0])}; random actions {percent(random)}",
-            bool(mean_interval(later - successes[:, 0])[1] > 0),
-        ),
-        Claim(
-            "It also keeps nearer to those goals in the later episodes",
+            "On goals it never trained on, it keeps nearer in a trial's later episodes than in its first",
             "adapts within a trial",
             f"{later_distances.mean():.2f} against {distances[:, 0].mean():.2f}: "
             + "nearer by {:.2f} ({:.2f} to {:.2f})".format(*mean_interval(nearer)),
             bool(mean_interval(nearer)[1] > 0),
+        ),
+        Claim(
+            "It also ends more of the later episodes at the goal",
+            "adapts within a trial; about 69% success in ViZDoom",
+            f"{percent(later)} against {percent(successes[:, 0])}: "
+            f"ahead by {percent(later - successes[:, 0])}; random actions {percent(random)}",
+            bool(mean_interval(later - successes[:, 0])[1] > 0),
         ),
         Claim(
             "It fine-tunes to 80% in at most half the steps of training from scratch",
@@ -107,11 +111,9 @@ def _figure(records: list[Record]) -> Figure:
     clusters.set_title("The first seed's most likely skill, by place")
     numbers = 1 + np.arange(len(records[0].successes))
     for each in records:
-        transfer.plot(numbers, each.successes, ".-", color="C0", linewidth=1)
-    transfer.axhline(np.mean([each.random_success for each in records]), color="grey", label="random actions")
+        transfer.plot(numbers, each.distances, ".-", color="C0", linewidth=1)
     transfer.set(title="Real goals, before training on any", xlabel="episode of the trial", xticks=numbers)
-    transfer.set(ylabel="success, a line a seed", ylim=(0, None))
-    transfer.legend(frameon=False, loc="lower right")
+    transfer.set(ylabel="mean distance to the goal, a line a seed", ylim=(0, None))
     arms = {"after CARML": [each.tuned for each in records], "scratch": [each.scratch for each in records]}
     _room.draw_curves(curves, arms, LEVEL)
     curves.set_title("Training on real goals: a trial's last episode")

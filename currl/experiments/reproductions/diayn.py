@@ -18,7 +18,7 @@ SEEDS = 5
 EPISODES = 200  # behind each accuracy, area and score
 GRID = 20  # area is the share of this many cells a side that any episode enters
 LEVEL, BUDGET = 0.9, 2_000_000
-SCRATCH_OPTIONS: dict[str, Any] = {}
+SCRATCH_OPTIONS = {"n_epochs": 8, "learning_rate": 1e-3}  # the best of six settings
 
 
 @dataclass
@@ -40,6 +40,7 @@ def area(paths: np.ndarray) -> float:
 def run(seed: int, quick: bool) -> Record:
     budget = 1 if quick else BUDGET
     config, problem = load("room", seed=seed)
+    config = config.updated(env_kwargs={**problem.env_kwargs, "reward": "sparse"})  # type: ignore[attr-defined]
     if quick:
         config = config.updated(teacher_options={"diayn": {"discovery_steps": 12_800}})
     training: Any

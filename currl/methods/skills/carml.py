@@ -7,7 +7,7 @@ ones of its trial, where the paper whitens it by each task's running statistics.
 import numpy as np
 
 from currl.methods.skills.classifier import Classifier
-from currl.methods.skills.episodes import REWARD_SCALE, SkillEpisodes, flat_width
+from currl.methods.skills.episodes import SkillEpisodes, flat_width
 from currl.methods.skills.mixture import TrajectoryMixture
 from currl.methods.skills.worlds import StepResult, World, flattened
 from currl.state import Stateful
@@ -18,7 +18,7 @@ FRAMES = 8  # the states that stand for a trajectory, drawn evenly at random
 EMBEDDING = 8
 _TRAJECTORIES, _NUMBERS = 1024, 16_000_000  # limits on the reservoir
 _ALTERNATIONS, _UPDATES = 2, 40  # in an E-step: fits of the mixture, and the encoder's updates after each
-_MAX_DEVIATIONS = 5.0
+_MAX_DEVIATIONS, _REWARD_SCALE = 6.0, 0.05
 
 
 class SkillClusters(Stateful):
@@ -41,7 +41,7 @@ class SkillClusters(Stateful):
         self.trajectories = self.steps = self.next_round = 0
 
     def rewards(self, states: np.ndarray, skills: np.ndarray) -> np.ndarray:
-        """Whitened for each skill. They are zero until the first round."""
+        """In standard deviations below the skill's best, like a distance. Zero until the first round."""
         if not self.encoder.is_trained:
             return np.zeros(len(skills))
         rewards = self.mixture.rewards(self.encoder.embed(states), self._teacher.reward_lambda)
@@ -80,7 +80,7 @@ class SkillClusters(Stateful):
             embedded = self.encoder.embed(states).reshape(embedded.shape)
         self.mixture.fit(embedded, labels)
         rewards = self.mixture.rewards(embedded.reshape(len(states), -1), teacher.reward_lambda)
-        self.centres, self.spreads = rewards.mean(axis=0), rewards.std(axis=0) + 1e-6
+        self.centres, self.spreads = rewards.max(axis=0), rewards.std(axis=0) + 1e-6
         teacher.weights = weights = self.mixture.weights.copy()
         teacher.findings = {
             "rounds": teacher.findings.get("rounds", 0) + 1,
@@ -136,7 +136,7 @@ class CarmlTrials(SkillEpisodes):
         shown, discovers = rewards, self.model is not None and not self.is_real.all()
         if discovers:
             shown = np.where(self.is_real, rewards, self.model.rewards(states, self.skills))
-            paid = REWARD_SCALE * np.clip(shown, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+            paid = _REWARD_SCALE * np.clip(shown, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
             rewards = np.where(self.is_real, rewards, paid).astype(np.float32)
             self.model.watch(states, self.times)
         self._show(actions, shown.astype(np.float32))

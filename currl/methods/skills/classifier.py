@@ -29,7 +29,7 @@ class Classifier(Stateful):
         with own_randomness(seed):
             layers = [each for pair in pairwise(widths[:-1]) for each in (nn.Linear(*pair), nn.ReLU())]
             self._encoder = nn.Sequential(*layers[:-1])
-            self.network = nn.Sequential(self._encoder, nn.Linear(*widths[-2:]))
+            self.network = nn.Sequential(self._encoder, nn.Linear(widths[-2], widths[-1]))
         self._parameters: list = list(self.network.parameters())
         # Adam's means, squares and step counts. An optimiser object would import torch's compiler.
         self.moments = [[torch.zeros_like(each) for each in self._parameters] for _ in range(2)]

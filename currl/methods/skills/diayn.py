@@ -10,12 +10,13 @@ import numpy as np
 
 from currl.errors import CurrlError
 from currl.methods.skills.classifier import Classifier
-from currl.methods.skills.episodes import REWARD_SCALE, SkillEpisodes
+from currl.methods.skills.episodes import SkillEpisodes
 from currl.methods.skills.worlds import StepResult, World
 from currl.state import Stateful
 from currl.tasks import Tasks
 from currl.teachers.skills import Diayn
 
+_REWARD_SCALE = 0.1  # so that values stay near 1, and their errors do not drown the policy's gradient
 _STEPS_AN_UPDATE = 1024
 _RECENT_STEPS, _RECENT_NUMBERS = 32_768, 4_000_000  # limits on what the discriminator is trained on
 
@@ -77,6 +78,6 @@ class DiaynEpisodes(SkillEpisodes):
         self.observations[:, : self.width] = states = self.world.states()
         if self.model is not None and len(rows := (~self.is_real).nonzero()[0]):
             states, skills = states.take(rows, axis=0), self.skills.take(rows)
-            rewards[rows] = REWARD_SCALE * self.model.rewards(states, skills)
+            rewards[rows] = _REWARD_SCALE * self.model.rewards(states, skills)
             self.model.learn(states, skills)
         return rewards, terminated, truncated

@@ -1,7 +1,7 @@
 """What DIAYN's episodes and CARML's trials share."""
 
 import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -10,8 +10,6 @@ from currl.batched import BatchedEnv, stack_observations
 from currl.methods.skills.worlds import World, flattened
 from currl.tasks import Tasks
 from currl.teachers.skills import FIRST_ENV_CODE, REAL_REWARD, SKILL, SkillTeacher
-
-REWARD_SCALE = 0.1  # of a skill's reward, so that values stay near 1 and do not drown the policy's gradient
 
 
 def flat_width(space: spaces.Space) -> int:
@@ -25,7 +23,7 @@ class SkillEpisodes(BatchedEnv):
     for the real reward, with the teacher's best skill. `model` pays the skills; evaluation has none.
     """
 
-    state_fields = ("world", "model", "skills", "is_real", "env_codes")
+    state_fields: ClassVar[tuple[str, ...]] = ("world", "model", "skills", "is_real", "env_codes")
 
     observations: np.ndarray
     model: Any = None

@@ -1,7 +1,7 @@
 """Any environment as rows that are reset one by one, with flat observations and real scores."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -34,7 +34,7 @@ def flattened(space: Space, rows: Any) -> np.ndarray:
 class World(Stateful, ABC):
     """`returns` and `scores` are the real ones: of the running episode, and of the last one to end."""
 
-    state_fields = ("scorer", "returns", "scores")
+    state_fields: ClassVar[tuple[str, ...]] = ("scorer", "returns", "scores")
 
     observation_space: Space
     action_space: Space
@@ -73,7 +73,7 @@ def make_world(recipe: EnvRecipe, space: TaskSpace, n_envs: int) -> World:
 
 
 class BatchedWorld(World):
-    state_fields = ("batch",)  # type: ignore[assignment]
+    state_fields = ("batch",)
 
     def __init__(self, recipe: EnvRecipe, batch: BatchedEnv) -> None:
         super().__init__(recipe, batch.n_envs)
@@ -104,7 +104,7 @@ class BatchedWorld(World):
 class SerialWorld(World):
     """Gymnasium environments, stepped in this process."""
 
-    state_fields = ("_seen", "_seeds")  # type: ignore[assignment]
+    state_fields = ("_seen", "_seeds")
 
     def __init__(self, recipe: EnvRecipe, space: TaskSpace, n_envs: int) -> None:
         super().__init__(recipe, n_envs)
