@@ -48,7 +48,7 @@ def _referee(
 class BobsGames(BatchedEnv):
     """Each row plays a game that `feed` has just handed out, or an ordinary episode."""
 
-    state_fields = ("arena", "_notes", "_bob_steps", "_won")  # type: ignore[assignment]
+    state_fields = ("arena", "_notes", "_bob_steps", "_won")
 
     def __init__(self, arena: Arena, feed: GameFeed) -> None:
         self.arena, self._feed = arena, feed
