@@ -116,5 +116,5 @@ def _figure(records: list[Record]) -> Figure:
     transfer.set(ylabel="mean distance to the goal, a line a seed", ylim=(0, None))
     arms = {"after CARML": [each.tuned for each in records], "scratch": [each.scratch for each in records]}
     _room.draw_curves(curves, arms, LEVEL)
-    curves.set_title("Training on real goals: a trial's last episode")
+    curves.set_title("Training on real goals")
     return figure

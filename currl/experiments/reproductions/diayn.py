@@ -114,7 +114,7 @@ def _figure(records: list[Record]) -> Figure:
     for episode, skill in enumerate(first.skills):
         learnt.plot(*first.paths[:, episode].T, color=colormaps["tab20"](skill % 20), linewidth=0.6)
     random.plot(*first.random_paths.transpose(2, 0, 1), color="grey", linewidth=0.4)
-    for axes, title in ((learnt, "The first seed's skills, by colour"), (random, "A random policy")):
+    for axes, title in ((learnt, "The first seed's skills"), (random, "A random policy")):
         axes.set(title=f"{title}: {EPISODES} episodes", xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect=1)
     arms = {"best skill": [each.tuned for each in records], "scratch": [each.scratch for each in records]}
     _room.draw_curves(curves, arms, LEVEL)
