@@ -34,10 +34,16 @@ def timed(*arguments: object) -> tuple[float, float]:
 
 
 def cores(scratch: Path) -> None:
+    """The runs' own seconds show how far the machine itself slows down with both cores busy."""
     timed("train", "key-door-light", "--steps", 200_000, "--out", scratch / "warm-up")
-    command = ["compare", "key-door-light", "--seeds", 5]
-    one, two = (timed(*command, "--workers", count, "--out", scratch / str(count))[0] for count in (1, 2))
-    print(f"Ten runs: {one:.1f} s with one worker, {two:.1f} s with two: {one / two:.2f} times as fast")
+    walls = []
+    for workers in (1, 2):
+        out = scratch / str(workers)
+        walls.append(timed("compare", "key-door-light", "--seeds", 5, "--workers", workers, "--out", out)[0])
+        arms = json.loads((out / "summary.json").read_text())["teachers"].values()
+        inside = sum(sum(arm["seconds"]) for arm in arms)
+        print(f"--workers {workers}: {walls[-1]:.1f} s; the ten runs' own seconds add up to {inside:.1f}")
+    print(f"Two are {walls[0] / walls[1]:.2f} times as fast as one")
 
 
 def report(scratch: Path) -> None:

@@ -61,7 +61,8 @@ def validation_levels(n: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _perfect_maze(rng: np.random.Generator) -> np.ndarray:
-    return _connected_rooms(*[list(range(1, SIDE, 2))] * 2, rng, extra_doors=0)
+    lines = list(range(1, SIDE, 2))
+    return _connected_rooms(lines, lines, rng, extra_doors=0)
 
 
 def _rooms(rng: np.random.Generator) -> np.ndarray:
@@ -69,7 +70,7 @@ def _rooms(rng: np.random.Generator) -> np.ndarray:
     for count in rng.integers(2, 4, size=2).tolist():
         even = np.linspace(-1, SIDE, count + 2)[1:-1]
         lines.append((even + rng.uniform(-0.7, 0.7, count)).round().astype(int).tolist())
-    return _connected_rooms(*lines, rng, extra_doors=0.3)
+    return _connected_rooms(lines[0], lines[1], rng, extra_doors=0.3)
 
 
 def _connected_rooms(

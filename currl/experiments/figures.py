@@ -46,7 +46,7 @@ def learning_curves(comparison: Comparison) -> Figure:
 def sampling(
     shares: Mapping[str, Mapping[str, tuple[list[str], np.ndarray]]], names: list[str], horizon: int
 ) -> Figure:
-    """`shares` is by arm and then by dimension. There is a panel for each dimension in `names`."""
+    """`shares` is by arm and then by dimension. Each of `names` gets a panel, blank for arms that lack it."""
     figure = Figure(
         figsize=(2.5 + 3.4 * len(names), 1.1 + _arm_inches(len(shares), 1.2) * len(shares)),
         layout="constrained",
@@ -54,8 +54,11 @@ def sampling(
     for position, (axes, name) in enumerate(
         zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True)
     ):
-        labels = next(iter(shares.values()))[name][0]
-        blocks = {arm: each[name][1] * len(labels) for arm, each in shares.items()}
+        labels, table = next(each[name] for each in shares.values() if name in each)
+        blocks = {
+            arm: each[name][1] * len(labels) if name in each and each[name][0] == labels else np.nan * table
+            for arm, each in shares.items()
+        }
         top = max(2.0, float(np.nanquantile(np.concatenate(list(blocks.values())), 0.995)))
         ticks = np.unique(np.linspace(0, len(labels) - 1, 4).round().astype(int))
         image = _stack(

@@ -41,7 +41,8 @@ def write_report(comparison: Comparison, summary: dict[str, Any]) -> Path:
     for name, rows in _tables(comparison, summary, shares, mastery):
         _write_csv(files / f"{name}.csv", rows)
 
-    dimensions = list(next(iter(shares.values()), ()))
+    # A teacher may add dimensions of its own, such as skills, so each arm has only some of these.
+    dimensions = list(dict.fromkeys(name for each in shares.values() for name in each))
     groups = [
         dimensions[at : at + figures.PANELS_ACROSS] for at in range(0, len(dimensions), figures.PANELS_ACROSS)
     ]

@@ -66,7 +66,7 @@ class Adr(Teacher):
     def propose(self, n: int) -> Tasks:
         if self.search is not None:
             return self.space.sample(n, self.rng)
-        points = self.rng.uniform(*self.sides, (n, self.space.width))
+        points = self.rng.uniform(self.sides[0], self.sides[1], (n, self.space.width))
         rows = np.flatnonzero(self.rng.random(n) < self.boundary_share)
         side, column = np.divmod(self.rng.integers(self.sides.size, size=len(rows)), self.space.width)
         points[rows, column] = self.sides[side, column]

@@ -155,7 +155,7 @@ def _bad_feedback(build: Build) -> str | None:
         "an infinite score": ([1, 0, np.inf], signals),
         "too few scores": ([1, 0], signals),
     }
-    if signals:
+    if drill.teacher.needs:
         cases["feedback without its signals"] = ([1, 0, 1], {})
     for case, (scores, given) in cases.items():
         try:

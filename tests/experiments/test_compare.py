@@ -116,6 +116,13 @@ def test_a_report_needs_no_finished_run_and_serves_a_single_one(compared, tmp_pa
     assert currl.report(run).read_text().count("<img") == 3
 
 
+def test_arms_may_differ_in_their_dimensions(tmp_path):
+    options = {"learner_options": {"n_envs": 16}, "eval_episodes": 200}
+    currl.compare("room", "diayn", 1, steps=4096, out=tmp_path, workers=1, **options)
+    sampled = {(row["teacher"], row["dimension"]) for row in rows(tmp_path / "report" / "sampling.csv")}
+    assert ("diayn", "skill") in sampled and ("uniform", "skill") not in sampled
+
+
 def test_a_bad_arm_is_found_before_anything_runs(tmp_path):
     with pytest.raises(currl.CurrlError, match="Teachers that can"):
         currl.compare(TEMPLATE, "auto,greedy", out=tmp_path / "out", workers=1)
