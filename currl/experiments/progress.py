@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,18 @@ def progress_bars(shown: bool) -> Iterator[Callable[[str, Status], None]]:
     console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(20),
+        BarColumn(12),
         TextColumn("{task.completed:,} steps, score {task.fields[score]:.3g}"),
         TimeElapsedColumn(),
-        TextColumn("{task.fields[note]}", style="dim", markup=False),
+        # The note takes what width is left, and wraps there.
+        TextColumn("{task.fields[note]}", style="dim", markup=False, table_column=Column(ratio=1)),
     )
     bars: dict[str, TaskID] = {}
     lock = threading.Lock()
     hidden = not shown or not console.is_terminal
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=hidden) as display:
+    with Progress(
+        *columns, console=console, transient=True, expand=True, refresh_per_second=4, disable=hidden
+    ) as display:
 
         def show(name: str, status: Status) -> None:
             with lock:
