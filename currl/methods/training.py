@@ -18,7 +18,7 @@ from currl.problem import Training
 from currl.state import State
 from currl.tasks import Tasks
 from currl.wrappers.batched_vec_env import BatchedVecEnv
-from currl.wrappers.callback import TeacherLink
+from currl.wrappers.callback import TeacherLink, check_learner_signals
 from currl.wrappers.checkpoint import BetweenRollouts
 from currl.wrappers.model_policy import ModelPolicy, own_randomness
 from currl.wrappers.model_state import load_model_state, model_state
@@ -47,6 +47,7 @@ class AgentTraining(Training):
         settings = self.method.learner_settings()
         self.env = self.method.training_env(check_integer("n_envs", settings["n_envs"], 1, MAX_ENVS))
         self.model: Any = make_learner(problem.learner, self.env, learner_seed, settings)
+        check_learner_signals(self.env.feed, self.model)
         self._scalars = _LatestScalars()
         self.model.set_logger(Logger(None, [self._scalars]))
         self._between = BetweenRollouts()

@@ -36,11 +36,7 @@ class TeacherLink(BaseCallback):
                 "TeacherCallback found no teacher. Make the environment with currl.make_vec_env."
             )
         self.feed: TaskFeed = wrapper.feed
-        if self.feed.held.names and not isinstance(self.model, OnPolicyAlgorithm):
-            raise CurrlError(
-                f"This teacher needs {self.feed.held.names}, which {type(self.model).__name__} does not "
-                "compute. Use an on-policy learner, such as PPO or A2C."
-            )
+        check_learner_signals(self.feed, self.model)
         self._side_player = SidePlayer(self.feed, wrapper.recipe, self.model, self.players)
         self.feed.listener = self._hear
 
@@ -108,6 +104,14 @@ class TeacherCallback(TeacherLink, Stateful):
             for name, pixels in self.log.pictures().items():
                 writer.add_image(f"pictures/{name}", pixels, self._logged_at, dataformats="HWC")
             writer.flush()
+
+
+def check_learner_signals(feed: TaskFeed, model: BaseAlgorithm) -> None:
+    if feed.held.names and not isinstance(model, OnPolicyAlgorithm):
+        raise CurrlError(
+            f"This teacher needs {feed.held.names}, which {type(model).__name__} does not compute. "
+            "Use an on-policy learner, such as PPO or A2C."
+        )
 
 
 def tensorboard_writer(logger: Logger) -> SummaryWriter | None:

@@ -61,6 +61,7 @@ def test_a_config_changes_a_python_file_beside_it(tmp_path):
         ('env = "key-door-light"\neval_episodes = 20', "greater than or equal to 200"),
         ('env = "key-door-lite"', "Did you mean 'key-door-light'"),
         ('env = "key-door-light"\nlearner = "dqnn"', "Did you mean 'dqn'"),
+        ('env = "key-door-light"\nlearner = "dqn"\nteacher = "plr"', "DQN does not compute"),
         ('env = "key-door-light"\nlearner = "sac"', "sac cannot be built"),
         ('env = "key-door-light"\n[teacher_options.stagd]', "Did you mean 'staged'"),
         ('env = "key-door-light"\n[teacher_options.auto]\nsharpnes = 1', "Did you mean 'sharpness'"),
