@@ -5,6 +5,7 @@ to label. The networks are smaller. An episode's last state stands for the state
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ class GoalGan(LabellingTeacher):
         self.box = UnitBox(space)
         hidden_units = check_integer("hidden_units", hidden_units, 1, 4096)
         learning_rate = check_number("learning_rate", learning_rate, 0, 1)
-        self.gan = LeastSquaresGan(space.width, hidden_units, learning_rate, self.rng)
+        self._new_gan = partial(LeastSquaresGan, space.width, hidden_units, learning_rate)
+        self.gan = self._new_gan(self.rng)
         self.is_fitted = False
         self.barren_rounds = 0  # in a row, without an intermediate goal
 
@@ -109,6 +111,9 @@ class GoalGan(LabellingTeacher):
         visited = self.box.from_unit(self.box.to_unit(reports)) if self.needs else codes[:0]
         self.replay.add(visited, self.rng)
         positive = labels == INTERMEDIATE
+        if self.barren_rounds and positive.any() and not len(visited):
+            # The search may have found them far away, and a fitted generator rarely crosses such a gap.
+            self.gan, self.is_fitted = self._new_gan(self.rng), False
         self.barren_rounds = 0 if positive.any() else self.barren_rounds + 1
         if len(visited) and not (self.is_fitted and positive.any()):
             self._fit(visited, np.ones(len(visited), bool))

@@ -93,12 +93,12 @@ def test_it_follows_a_frontier_that_moves_outwards():
         assert np.median(np.linalg.norm(goals, axis=1)) == pytest.approx(radius, abs=0.5)
 
 
-@pytest.mark.parametrize("elsewhere", [0, 1])
-def test_it_recovers_when_no_goal_is_intermediate(elsewhere):
+@pytest.mark.parametrize(("elsewhere", "seed"), [(0, 0), (0, 1), (1, 2), (1, 3)])
+def test_it_recovers_when_no_goal_is_intermediate(elsewhere, seed):
     def around(centre):
         return lambda goals: np.where(np.linalg.norm(goals - centre, axis=1) < 1.2, 0.5, elsewhere)
 
-    teacher = currl.make_teacher("goal-gan", PLANE, seed=0, replay_share=0)
+    teacher = currl.make_teacher("goal-gan", PLANE, seed=seed, replay_share=0)
     assert np.median(teach(teacher, around([-3, -3]), 5), axis=0) == pytest.approx([-3, -3], abs=0.7)
     teach(teacher, lambda goals: elsewhere, 3)
     assert "searching" in teacher.status()
