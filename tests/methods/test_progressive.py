@@ -129,7 +129,7 @@ def test_a_transfer_score_is_a_ratio_of_areas_above_the_worst_score():
 
 def test_only_arms_with_a_source_start_ahead_on_the_same_task():
     tasks = {"first": LESSONS[0], "again": LESSONS[0]}
-    transfer = measure_transfer("catch", tasks, 6144, sources=["first"], source_steps=70_000)
+    transfer = measure_transfer("catch", tasks, 16_384, sources=["first"], source_steps=70_000)
     scores = {arm: transfer.scores(arm)[0] for arm in ARMS}
     assert all(np.isnan(each[0]) for each in scores.values()) and scores["scratch"][1] == 1
     assert min(scores["head only"][1], scores["fine-tune"][1]) > 2.5
