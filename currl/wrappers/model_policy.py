@@ -1,4 +1,4 @@
-"""An SB3 model acting in environments other than its own."""
+"""Driving an SB3 model from outside `learn()`: its actions, its resets and the global generators."""
 
 import contextlib
 import random
@@ -59,6 +59,14 @@ class ModelPolicy:
             observations, self.memory, starts, deterministic=False
         )
         return actions
+
+
+def reset_training_env(model: Any) -> None:
+    """Start new episodes in the model's own environment, and show it their first observations."""
+    model._last_obs = model.env.reset()
+    model._last_episode_starts = np.ones(model.env.num_envs, bool)
+    if (normaliser := model.get_vec_normalize_env()) is not None:
+        model._last_original_obs = normaliser.get_original_obs()
 
 
 def global_random_state() -> State:

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.stacked_observations import StackedObserva
 from currl.errors import CurrlError
 from currl.state import State
 from currl.wrappers.callback import find_teacher_wrapper
-from currl.wrappers.model_policy import global_random_state, set_global_random_state
+from currl.wrappers.model_policy import global_random_state, reset_training_env, set_global_random_state
 
 _PROGRESS = (
     *("num_timesteps", "_total_timesteps", "_current_progress_remaining", "_n_updates", "_episode_num"),
@@ -133,10 +133,7 @@ def _check_fits(model: Any, state: State) -> None:
 
 
 def _start_new_episodes(model: Any) -> None:
-    model._last_obs = model.env.reset()
-    model._last_episode_starts = np.ones(model.n_envs, bool)
-    if (normaliser := model.get_vec_normalize_env()) is not None:
-        model._last_original_obs = normaliser.get_original_obs()
+    reset_training_env(model)
     buffer = getattr(model, "replay_buffer", None)
     if buffer is None or not buffer.size():
         return

@@ -10,7 +10,7 @@ from currl.errors import CurrlError
 from currl.tasks import Tasks
 from currl.wrappers.feed import TaskFeed
 from currl.wrappers.learner_signals import LEARNER_SIGNALS
-from currl.wrappers.model_policy import ModelPolicy
+from currl.wrappers.model_policy import ModelPolicy, reset_training_env
 from currl.wrappers.playing import Playground
 from currl.wrappers.recipe import EnvRecipe
 
@@ -41,11 +41,7 @@ class SidePlayer:
         """SB3 resets before it starts its callbacks, which may have begun episodes on marked tasks."""
         self.feed.side_player = self
         if self.feed.withdraw_marked():
-            model: Any = self.model
-            model._last_obs = model.env.reset()
-            model._last_episode_starts = np.ones(model.env.num_envs, bool)
-            if (normaliser := model.get_vec_normalize_env()) is not None:
-                model._last_original_obs = normaliser.get_original_obs()
+            reset_training_env(self.model)
 
     def __call__(self, tasks: Tasks) -> None:
         for player in np.unique(tasks.player).tolist():
