@@ -3,16 +3,15 @@
 Departure: a task's nearest earlier neighbour is sought among the last `memory` results, not among all.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+from numba import njit
 
 from currl.errors import check_integer, check_number
 from currl.tasks import RegionSpec, Tasks, TaskSpace
 from currl.teacher import Teacher
+from currl.teachers.gaussian_mixture import fit_mixture
 from currl.teachers.stock import Stock
 from currl.teachers.unit_box import UnitBox, not_real_valued
 
@@ -66,7 +65,8 @@ class AlpGmm(Teacher):
             chosen = self.rng.choice(len(self.progress), len(rows), p=self.progress / self.progress.sum())
             points = self.rng.standard_normal((len(rows), self.space.width))
             for component, (mean, factor) in enumerate(zip(self.means, self.factors, strict=True)):
-                points[chosen == component] = mean + points[chosen == component] @ factor.T
+                its = np.flatnonzero(chosen == component)
+                points[its] = mean + points[its] @ factor.T
             tasks.codes[rows] = self.box.from_unit(points)
         return tasks
 
@@ -80,22 +80,15 @@ class AlpGmm(Teacher):
             self.stock.clear()
 
     def _fit(self, points: np.ndarray, progress: np.ndarray) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.mixture import GaussianMixture
-
         self.progress = self.progress[:0]
         if not progress.any():
             return
         data = np.column_stack([points, progress / progress.max()])
-        options = {"init_params": "k-means++", "max_iter": 30, "tol": 0.01, "reg_covar": 1e-4}
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a rough fit serves
-            mixtures = [
-                GaussianMixture(count, random_state=int(self.rng.integers(2**31)), **options).fit(data)
-                for count in range(_FEWEST_COMPONENTS, self.max_components + 1)
-            ]
-        best = min(mixtures, key=lambda mixture: mixture.aic(data))
-        self.means, self.progress = best.means_[:, :-1], best.means_[:, -1].clip(0)
-        self.factors = np.linalg.cholesky(best.covariances_[:, :-1, :-1])
+        counts = range(_FEWEST_COMPONENTS, self.max_components + 1)
+        best = min((fit_mixture(data, count, self.rng) for count in counts), key=lambda mixture: mixture.aic)
+        # Progress is the last axis, so the rest of a factor is that of the task's own distribution.
+        self.means, self.progress = best.means[:, :-1], best.means[:, -1]
+        self.factors = best.factors[:, :-1, :-1]
 
     def metrics(self) -> dict[str, float]:
         return {"components": len(self.progress)}
@@ -103,14 +96,30 @@ class AlpGmm(Teacher):
 
 def absolute_progress(earlier: np.ndarray, latest: np.ndarray) -> np.ndarray:
     """For each row (point..., score) of `latest`: its score's distance from the nearest earlier one's."""
-    distances = cdist(latest[:, :-1], latest[:, :-1])
-    distances[np.triu_indices(len(latest))] = np.inf
-    last = len(latest) - 1
-    nearest = last - distances[:, ::-1].argmin(axis=1)  # of equally near ones, the newest
-    distance = distances.min(axis=1)
-    before = np.where(np.isfinite(distance), latest[nearest, -1], latest[:, -1])
-    if len(earlier):
-        points, newest = np.unique(earlier[::-1, :-1], axis=0, return_index=True)
-        older_distance, older = KDTree(points).query(latest[:, :-1])
-        before = np.where(older_distance < distance, earlier[::-1][newest[older], -1], before)
-    return np.abs(latest[:, -1] - before)
+    results = np.concatenate([earlier, latest])
+    points = results[:, :-1].astype(np.float32)
+    nearest = np.arange(len(earlier), len(results), dtype=np.int32)  # the first of all has only itself
+    _find_nearest_earlier(points, points[len(earlier) :].T.copy(), nearest)
+    return np.abs(latest[:, -1] - results[nearest, -1])
+
+
+@njit(cache=True)
+def _find_nearest_earlier(points: np.ndarray, latest: np.ndarray, nearest: np.ndarray) -> None:
+    """`latest` holds the last rows of `points` as columns. Of equally near rows, the newest is found.
+
+    Comparing every pair, many at a time, costs less than building a tree for so few searches.
+    """
+    width, n = latest.shape
+    distances, least = np.empty(n, np.float32), np.full(n, np.inf, np.float32)
+    for row in range(len(points) - 1):
+        for point in range(n):
+            distances[point] = 0
+        for axis in range(width):
+            place = points[row, axis]
+            for point in range(n):
+                distances[point] += (latest[axis, point] - place) * (latest[axis, point] - place)
+        for point in range(row - (len(points) - n) + 1):  # these do not come after the row
+            distances[point] = np.nan
+        for point in range(n):
+            if distances[point] <= least[point]:
+                least[point], nearest[point] = distances[point], row
