@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium import spaces
 
-from currl.errors import CurrlError, unknown
+from currl.errors import CurrlError, check_number, unknown
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 DEFAULT_LEARNER = "currl-ppo"
 _NORMALIZE = ("none", "rewards", "all")
+_OWN_OPTIONS = ("n_envs", "normalize", "shared_layers", "final_learning_rate")
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,17 @@ LEARNERS = {
 def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) -> BaseAlgorithm:
     """Build a learner on `env`, with the policy that its observations call for."""
     from stable_baselines3 import HerReplayBuffer
+    from stable_baselines3.common.utils import LinearSchedule
 
     learner_class = _learner_class(name)
-    _check_settings(name, learner_class, settings)
+    defaults = {key: each.default for key, each in inspect.signature(learner_class).parameters.items()}
+    _check_settings(name, defaults, settings)
     options = {key: value for key, value in settings.items() if key != "n_envs"}
     options["policy_kwargs"] = dict(options.get("policy_kwargs") or {})  # SB3 writes to it
     env = _normalized(env, options.pop("normalize"), options.get("gamma", 0.99))
+    if (end := options.pop("final_learning_rate", None)) is not None:
+        start = check_number("learning_rate", options.get("learning_rate", defaults["learning_rate"]), 0)
+        options["learning_rate"] = LinearSchedule(start, check_number("final_learning_rate", end, 0), 1.0)
     if layers := options.pop("shared_layers", None):
         from currl.agents import SharedMlp
 
@@ -84,14 +90,8 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
         raise CurrlError(f"{name} cannot be built: {error}. Change its options, or the learner.") from error
 
 
-def _check_settings(name: str, learner_class: type, settings: dict[str, Any]) -> None:
-    defaults = {key: each.default for key, each in inspect.signature(learner_class).parameters.items()}
-    known = {*defaults, "n_envs", "normalize", "shared_layers"} - {
-        "env",
-        "seed",
-        "tensorboard_log",
-        "_init_setup_model",
-    }
+def _check_settings(name: str, defaults: dict[str, Any], settings: dict[str, Any]) -> None:
+    known = {*defaults, *_OWN_OPTIONS} - {"env", "seed", "tensorboard_log", "_init_setup_model"}
     for option, value in settings.items():
         if option not in known:
             raise unknown(f"{name} option", option, known)
