@@ -1,12 +1,14 @@
-"""Levels of the 13×13 maze: random ones, edits, layouts as text, and mazes for validation. NumPy only."""
+"""Levels of the 13×13 maze: random, edited and built ones, layouts as text, and mazes for validation."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from currl.errors import CurrlError, check_integer
-from currl.tasks import Array, TaskSpace
+from currl.tasks import TaskSpace
+from currl.tasks.buildable import BuildableArray
 
 SIDE = 13
 FLOOR, WALL, GOAL, AGENT = range(4)  # the agent's cell holds AGENT + its heading: right, down, left or up
@@ -17,9 +19,9 @@ EDITS = 5
 def level_space(walls: int = 60) -> TaskSpace:
     """Levels with `walls` wall positions, drawn with replacement. They may be unsolvable."""
     generate = partial(random_levels, walls=check_integer("walls", walls, 0, SIDE**2 - 2))
-    return TaskSpace(
-        level=Array((SIDE, SIDE), FLOOR, AGENT + 3, np.int8, sample=generate, mutate=edited_levels)
-    )
+    moves = [(1, SIDE**2), (1, SIDE**2), (1, 4), *[(walls, SIDE**2)] * (walls > 0)]
+    makers: dict[str, Any] = {"sample": generate, "mutate": edited_levels, "build": built_levels}
+    return TaskSpace(level=BuildableArray((SIDE, SIDE), FLOOR, AGENT + 3, np.int8, moves=moves, **makers))
 
 
 def random_levels(n: int, rng: np.random.Generator, walls: int = 60) -> np.ndarray:
@@ -52,6 +54,19 @@ def edited_levels(levels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         cells[moves[:, None] & (cells == GOAL)] = FLOOR
         cells[moves, places[moves]] = GOAL
     return cells.reshape(levels.shape)
+
+
+def built_levels(choices: np.ndarray) -> np.ndarray:
+    """From rows of the goal's cell, the agent's cell, its heading, and the cells of walls.
+
+    An agent on the goal moves to the next cell, and a wall on either is void.
+    """
+    cells, rows = np.zeros((len(choices), SIDE**2), np.int8), np.arange(len(choices))
+    goals, agents, headings = choices[:, :3].T
+    cells[rows[:, None], choices[:, 3:]] = WALL
+    cells[rows, goals] = GOAL
+    cells[rows, (agents + (agents == goals)) % SIDE**2] = AGENT + headings
+    return cells.reshape(-1, SIDE, SIDE)
 
 
 def validation_levels(n: int, rng: np.random.Generator) -> np.ndarray:

@@ -44,6 +44,7 @@ TEACHERS: Registry[type[Teacher]] = Registry(
         "robust-plr": "currl.teachers.level_replay:RobustPlr",
         "accel": "currl.teachers.level_replay:Accel",
         "sfl": "currl.teachers.sfl:Sfl",
+        "paired": "currl.teachers.paired:Paired",
         "genetic": "currl.teachers.genetic:Genetic",
     },
 )
