@@ -1,0 +1,1 @@
+"""Times every teacher, wrapper, environment, policy kind and command. Run `python -m benchmarks.speed`."""
