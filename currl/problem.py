@@ -19,9 +19,14 @@ if TYPE_CHECKING:
     from currl.wrappers.teacher_log import TeacherLog
 
 
+class _Done(Exception):
+    pass
+
+
 class Training(Stateful, ABC):
     """A learner with its teacher. Its state holds all that decides the rest of the run."""
 
+    problem: "BaseProblem"
     teacher: Teacher
     log: "TeacherLog"  # hears all that the teacher is told; the run writes it out
 
@@ -31,8 +36,21 @@ class Training(Stateful, ABC):
         """All that has been spent: environment steps or examples, the teacher's own included."""
 
     @abstractmethod
-    def run(self, total_steps: int, pause: Callable[[], None]) -> None:
+    def run(self, total_steps: int, pause: Callable[[], None] = lambda: None) -> None:
         """Train up to `total_steps`, calling `pause` wherever the state can be saved. It may raise."""
+
+    def run_until(self, is_done: Callable[[], bool], total_steps: int = 2**62) -> bool:
+        """As `run`, but ask `is_done` at each pause. Returns whether that ended it."""
+
+        def pause() -> None:
+            if is_done():
+                raise _Done
+
+        try:
+            self.run(total_steps, pause)
+        except _Done:
+            return True
+        return False
 
     @abstractmethod
     def evaluate(self, tasks: Tasks, seed: int) -> tuple[np.ndarray, int]:
@@ -97,6 +115,14 @@ class BaseProblem(ABC):
         """What `currl eval --tasks` was given, as pairs of a name and a dict of pins."""
         Region(self.space, given)
         return [(pins, pins) for pins in ([given] if isinstance(given, Mapping) else given)]
+
+
+def two_seeds(seed: int | tuple[int, ...]) -> list[int]:
+    """For a run's teacher and its learner.
+
+    SB3 gives environment i the seed + i, so without mixing, neighbouring seeds would share most episodes.
+    """
+    return (np.random.SeedSequence(seed).generate_state(2) >> 2).tolist()
 
 
 def keyword_defaults(function: Callable[..., Any]) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """Names for things, extendable by a call or by a package's entry points."""
 
 import pkgutil
+from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
 
 from currl.errors import CurrlError, unknown
 
 T = TypeVar("T")
 
 
-class Registry(Generic[T]):
-    """Maps names to objects, or to "module:attribute" paths that are imported on first use."""
+class Registry(Mapping[str, T]):
+    """Maps names to objects, or to "module:attribute" paths that are imported on first use.
 
-    def __init__(self, kind: str, entry_point_group: str, built_in: dict[str, str]) -> None:
+    An unknown name is a `CurrlError` that lists the known ones. Without a group, packages add nothing.
+    """
+
+    def __init__(self, kind: str, entry_point_group: str | None, built_in: Mapping[str, T | str]) -> None:
         self.kind = kind
         self._group = entry_point_group
         self._entries: dict[str, T | str] = dict(built_in)
@@ -26,11 +30,24 @@ class Registry(Generic[T]):
         self._entries[name] = entry
 
     def names(self) -> list[str]:
-        for entry_point in entry_points(group=self._group):
+        for entry_point in entry_points(group=self._group) if self._group else ():
             self._entries.setdefault(entry_point.name, f"{entry_point.module}:{entry_point.attr or ''}")
         return list(self._entries)
 
-    def __contains__(self, name: str) -> bool:
+    def module_of(self, name: str) -> str:
+        """The module that defines an entry, without importing it."""
+        return _qualified(self._entries[name])[0]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names())
+
+    def __len__(self) -> int:
+        return len(self.names())
+
+    def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and (name in self._entries or name in self.names())
 
     def __getitem__(self, name: str) -> T:

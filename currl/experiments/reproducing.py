@@ -1,7 +1,7 @@
 """`currl reproduce`: run one entry of `reproductions`, and store its figure and claims."""
 
 import ast
-import importlib
+import importlib.util
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from currl.errors import check_integer, unknown
+from currl.errors import check_integer
 from currl.experiments import folder as names
-from currl.experiments import reproductions
+from currl.experiments.reproductions import REPRODUCTIONS, Setup
 from currl.storage import write_json
 
 
 def reproduction_names() -> dict[str, str]:
     """Each entry's name and one-line description, read without importing it."""
-    return {
-        path.stem.replace("_", "-"): (ast.get_docstring(ast.parse(path.read_bytes())) or "").split("\n")[0]
-        for path in sorted(Path(reproductions.__file__).parent.glob("[!_]*.py"))
-    }
+    return {name: _first_line(REPRODUCTIONS.module_of(name)) for name in REPRODUCTIONS}
+
+
+def _first_line(module: str) -> str:
+    spec: Any = importlib.util.find_spec(module)
+    return (ast.get_docstring(ast.parse(spec.loader.get_source(module))) or "").split("\n")[0]
 
 
 def reproduce(
@@ -32,15 +34,13 @@ def reproduce(
     quick: bool = False,
 ) -> dict[str, Any]:
     """Returns the contents of result.json, with the `folder` that holds it and figure.png."""
-    if name not in reproduction_names():
-        raise unknown("reproduction", name, reproduction_names())
-    check_integer("seed", seed, 0)
-    entry = importlib.import_module(f"{reproductions.__name__}.{name.replace('-', '_')}")
+    check_integer("seed", seed, 0, 2**31 - 1)
+    entry = REPRODUCTIONS[name]
     folder, lock = names.claim(out, f"reproduce-{name}")
     start = time.monotonic()
     try:
         with lock:
-            outcome = entry.reproduce(reproductions.Setup(folder, seed, Path(data) if data else None, quick))
+            outcome = entry(Setup(folder, seed, Path(data) if data else None, quick))
             result = _plain(
                 {
                     "name": name,

@@ -154,6 +154,14 @@ def stored_config(folder: Path) -> RunConfig:
 
 
 @contextlib.contextmanager
+def training_on(env: Env, **settings: Any) -> Iterator[Any]:
+    """The untrained learner that `train` would start with, in memory and without a folder."""
+    config, problem = load(env, **settings)
+    with started(problem, config) as (_, training):
+        yield training
+
+
+@contextlib.contextmanager
 def started(problem: BaseProblem, config: RunConfig) -> Iterator[tuple[BaseProblem, Training]]:
     """The configured problem and its untrained learner. The caller's generators and threads are put back."""
     from currl.wrappers.model_policy import own_randomness

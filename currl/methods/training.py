@@ -14,7 +14,7 @@ from currl.errors import check_integer
 from currl.methods import METHODS
 from currl.methods.learners import make_learner
 from currl.methods.method import Method
-from currl.problem import Training
+from currl.problem import Training, two_seeds
 from currl.state import State
 from currl.tasks import Tasks
 from currl.wrappers.batched_vec_env import BatchedVecEnv
@@ -35,12 +35,12 @@ _OUTSIDE_EVALUATION_ENVS = 8
 
 class AgentTraining(Training):
     state_fields = ("method", "log")
+    problem: Problem
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem = problem
-        # SB3 gives environment i the seed + i, so runs with neighbouring seeds would share most episodes.
-        teacher_seed, learner_seed = (np.random.SeedSequence(seed).generate_state(2) >> 2).tolist()
-        method_class = METHODS[problem.teacher] if problem.teacher in METHODS else Method  # noqa: SIM401
+        teacher_seed, learner_seed = two_seeds(seed)
+        method_class = METHODS.get(problem.teacher, Method)
         self.method = method_class(problem, teacher_seed, **problem.teacher_options.get(problem.teacher, {}))
         self.teacher = self.method.teacher
         self.log = TeacherLog(self.teacher)
@@ -58,7 +58,7 @@ class AgentTraining(Training):
     def steps(self) -> int:
         return self.model.num_timesteps
 
-    def run(self, total_steps: int, pause: Callable[[], None]) -> None:
+    def run(self, total_steps: int, pause: Callable[[], None] = lambda: None) -> None:
         self._between.pause = pause
         remaining = total_steps - self.steps
         self.model.learn(remaining, self._callbacks, log_interval=None, reset_num_timesteps=False)

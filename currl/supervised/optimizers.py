@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from currl.registry import Registry
+
 # A quintic that, applied five times, takes every singular value in (0.002, 1] close to 1.
 _QUINTIC = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 5
@@ -56,8 +58,12 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
     return matrix
 
 
-OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adam": partial(torch.optim.AdamW, fused=True),
-    "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),
-    "muon": Muon,
-}
+OPTIMIZERS: Registry[Callable[..., torch.optim.Optimizer]] = Registry(
+    "supervised learner",
+    None,
+    {
+        "adam": partial(torch.optim.AdamW, fused=True),
+        "sgd": partial(torch.optim.SGD, momentum=0.9, fused=True),
+        "muon": Muon,
+    },
+)

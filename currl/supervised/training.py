@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from currl.errors import CurrlError
-from currl.problem import Training
+from currl.problem import Training, two_seeds
 from currl.state import State
 from currl.storage import replacing
 from currl.supervised.optimizers import OPTIMIZERS
@@ -28,11 +28,12 @@ class SupervisedTraining(Training):
     """Trains in rounds of a few batches. Dropout and augmentation use the global generators."""
 
     state_fields = ("teacher", "log", "model", "optimizer", "rng", "_steps", "_latest")
+    problem: SupervisedProblem
 
     def __init__(self, problem: SupervisedProblem, seed: int) -> None:
         self.problem = problem
         self.settings = settings = LearnerSettings(**problem.learner_settings())
-        teacher_seed, example_seed = (np.random.SeedSequence(seed).generate_state(2) >> 2).tolist()
+        teacher_seed, example_seed = two_seeds(seed)
         options = {"target": problem.target} | problem.teacher_options.get(problem.teacher, {})
         self.teacher = make_teacher(problem.teacher, problem.space, teacher_seed, **options)
         check_data_teacher(self.teacher)
@@ -58,7 +59,7 @@ class SupervisedTraining(Training):
         """Examples, including those that were only scored for the teacher."""
         return self._steps
 
-    def run(self, total_steps: int, pause: Callable[[], None]) -> None:
+    def run(self, total_steps: int, pause: Callable[[], None] = lambda: None) -> None:
         while self._steps < total_steps:
             pause()
             self.train_round()

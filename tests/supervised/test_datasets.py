@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import currl
-from currl.supervised import datasets, task_sets
+from currl.experiments.reproductions import _task_sets as task_sets
+from currl.supervised import datasets
 
 
 def write_lines(path, records):

@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from currl import CurrlError
+from currl.experiments.reproductions._tiny_network import TinyNetwork
 from currl.supervised import select_exemplars
-from currl.supervised.tiny_network import TinyNetwork
 
 X = np.stack(np.meshgrid(*[np.linspace(-1.6, 1.6, 20)] * 2), axis=-1).reshape(-1, 2)
 XOR = ((X[:, 0] > 0) ^ (X[:, 1] > 0)).astype(int)

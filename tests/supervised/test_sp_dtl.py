@@ -8,9 +8,9 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from currl import CurrlError
+from currl.experiments.reproductions._task_sets import small_digits
 from currl.supervised import MTLSTWSVM, SPDTL, SPKC, MultiTaskCentroids, MultiTaskSVC, PrintedObjective
 from currl.supervised.multitask import tuned
-from currl.supervised.task_sets import small_digits
 
 C, COUPLING = 0.7, 2.0
 EXACT = {"C": C, "coupling": COUPLING, "bias": 0, "tol": 1e-7}

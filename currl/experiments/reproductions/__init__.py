@@ -1,17 +1,42 @@
-"""Papers' claims, measured again. Each module here is one entry of `currl reproduce`.
+"""Papers' claims, measured again: the entries of `currl reproduce`.
 
-A module is named after its entry, with underscores for dashes. The first line of its docstring describes
-it, and it defines `reproduce(setup: Setup) -> Outcome`.
+An entry is a function from a `Setup` to an `Outcome`. The first line of its module's docstring describes it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from currl.registry import Registry
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+REPRODUCTIONS: Registry[Callable[[Setup], Outcome]] = Registry(
+    "reproduction",
+    None,
+    {
+        "carml": "currl.experiments.reproductions.carml:reproduce",
+        "diayn": "currl.experiments.reproductions.diayn:reproduce",
+        "distillation": "currl.experiments.reproductions.distillation:reproduce",
+        "exemplars": "currl.experiments.reproductions.exemplars:reproduce",
+        "goal-gan": "currl.experiments.reproductions.goal_gan:reproduce",
+        "learning-to-execute": "currl.experiments.reproductions.learning_to_execute:reproduce",
+        "progressive": "currl.experiments.reproductions.progressive:reproduce",
+        "self-play": "currl.experiments.reproductions.self_play:reproduce",
+        "sp-dtl": "currl.experiments.reproductions.sp_dtl:reproduce",
+        "transfer-difficulty": "currl.experiments.reproductions.transfer_difficulty:reproduce",
+        "tscl-addition": "currl.experiments.reproductions.tscl_addition:reproduce",
+    },
+)
+
+
+def example(name: str) -> str:
+    """A file of the repository's envs/. Those that entries need are linked here, so wheels hold them."""
+    return str(Path(__file__).with_name("envs") / f"{name}.py")
 
 
 @dataclass(frozen=True)
@@ -20,6 +45,9 @@ class Setup:
     seed: int = 0  # the first seed; an entry counts up from it
     data: Path | None = None  # the folder of data sets, for entries that need one
     quick: bool = False  # a few seconds that exercise the code; the claims then mean little
+
+    def seeds(self, count: int, if_quick: int = 1) -> range:
+        return range(self.seed, self.seed + (if_quick if self.quick else count))
 
 
 @dataclass(frozen=True)

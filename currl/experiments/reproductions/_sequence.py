@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from currl.experiments.config import RunConfig
-from currl.experiments.problems import load_problem
-from currl.experiments.statistics import mean_interval
-from currl.experiments.training import started
+from currl.experiments.training import training_on
 
 SEEDS = 5
 LESSON_STEPS, EPISODES = 150_000, 1024
@@ -34,14 +31,14 @@ def trained_in_turn(
         "promote_score": None,
         "patience_episodes": None,
     }
-    config = RunConfig(env=None, seed=seed).updated(
+    with training_on(
+        "catch",
+        seed=seed,
         teacher=teacher,
         teacher_options={teacher: rules | options},
         learner_options=QUICK_LEARNER if quick else {},
-    )
-    with started(load_problem("catch"), config) as (_, training):
-        stages: Any = training.teacher
-        while stages.stage < len(variants) - 1:
+    ) as training:
+        while training.teacher.stage < len(variants) - 1:
             training.run(training.steps + 1, lambda: watch(training))
         training.run(training.steps + steps, lambda: watch(training))
         yield training
@@ -52,13 +49,3 @@ def scores_on(training: Any, variants: Sequence[str], quick: bool, episodes: int
     tasks = training.teacher.space.tasks([{"variant": name} for name in variants])
     rows = np.arange(len(tasks)).repeat(_QUICK_EPISODES if quick else episodes)
     return training.evaluate(tasks[rows], 0)[0].reshape(len(tasks), -1).mean(axis=1)
-
-
-def percent(values: Any) -> str:
-    mean, low, high = mean_interval(100 * np.asarray(values))
-    return f"{mean:.0f}% [{low:.0f}, {high:.0f}]"
-
-
-def exceeds(first: Any, second: Any) -> bool:
-    """Whether the interval of the differences, seed by seed, lies above 0."""
-    return bool(mean_interval(np.subtract(first, second))[1] > 0)

@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from currl.envs.room import room_views
 from currl.experiments.evaluation import EVALUATION_SEED
 from currl.experiments.parallel import parallel_map
-from currl.experiments.problems import load
 from currl.experiments.reproductions import Claim, Outcome, Setup, _room
-from currl.experiments.reproductions._room import Curve, arrivals, percent, thousands
-from currl.experiments.statistics import mean_interval
-from currl.experiments.training import started
+from currl.experiments.reproductions._room import FineTuning
+from currl.experiments.reproductions._showing import exceeds, interval, percent
+from currl.experiments.training import training_on
 
 SEEDS = 5
 TRIALS = 256  # behind each point of a curve; direct transfer plays four times as many
@@ -28,22 +27,23 @@ class Record:
     distances: np.ndarray  # the mean distance to the goal in those episodes
     random_success: float
     clusters: np.ndarray  # each cell's most likely skill
-    tuned: Curve
-    scratch: Curve
+    tuned: FineTuning
+    scratch: FineTuning
 
 
 def run(seed: int, quick: bool) -> Record:
     budget, trials = (1, 8) if quick else (BUDGET, TRIALS)
-    config, problem = load("room-pixels", seed=seed)
-    if quick:
-        small = {"n_envs": 16, "n_epochs": 1}
-        config = config.updated(
-            teacher_options={"carml": {"discovery_steps": 4096, "skills": 8}}, learner_options=small
+    teacher = {"discovery_steps": 4096, "skills": 8} if quick else {}
+    learner: dict[str, Any] = {"n_envs": 16, "n_epochs": 1} if quick else {}
+
+    def start() -> Any:
+        return training_on(
+            "room-pixels", seed=seed, teacher_options={"carml": teacher}, learner_options=learner
         )
-    training: Any
-    with started(problem, config) as (_, training):
-        _room.train_until(training, lambda: not training.teacher.is_discovering)
-        goals = problem.evaluation_tasks(4 * trials, np.random.default_rng(EVALUATION_SEED + 1))
+
+    with start() as training:
+        training.run_until(lambda: not training.teacher.is_discovering)
+        goals = training.problem.evaluation_tasks(4 * trials, np.random.default_rng(EVALUATION_SEED + 1))
         learnt, random = (_room.play(training, goals, random)[1] for random in (False, True))
         model, room = training.env.batch.model, training.env.batch.world.batch
         views = room_views(room.size, "pixels")
@@ -51,10 +51,9 @@ def run(seed: int, quick: bool) -> Record:
         clusters = (densities + np.log(model.mixture.weights)).argmax(axis=1).reshape(views.shape[:2])
         training.model.n_epochs = FINE_TUNING_EPOCHS
         tuned = _room.fine_tune(training, LEVEL, budget, trials)
-    config = config.updated(
-        teacher_options={"carml": {"discovery_steps": 0}}, learner_options=SCRATCH_OPTIONS
-    )
-    with started(problem, config) as (_, training):
+    teacher["discovery_steps"] = 0
+    learner |= SCRATCH_OPTIONS
+    with start() as training:
         scratch = _room.fine_tune(training, LEVEL, budget, trials)
     distances = room.mean_distances(learnt["episode_returns"].mean(axis=0))
     successes = learnt["episode_scores"].mean(axis=0)
@@ -62,7 +61,7 @@ def run(seed: int, quick: bool) -> Record:
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
+    seeds = setup.seeds(SEEDS)
     records = parallel_map(run, [(seed, setup.quick) for seed in seeds])
     successes, distances = (
         np.array([getattr(each, name) for each in records]) for name in ("successes", "distances")
@@ -76,21 +75,20 @@ def reproduce(setup: Setup) -> Outcome:
             "On goals it never trained on, it keeps nearer in a trial's later episodes than in its first",
             "adapts within a trial",
             f"{later_distances.mean():.2f} against {distances[:, 0].mean():.2f}: "
-            + "nearer by {:.2f} ({:.2f} to {:.2f})".format(*mean_interval(nearer)),
-            bool(mean_interval(nearer)[1] > 0),
+            f"nearer by {interval(nearer, '.2f')}",
+            exceeds(distances[:, 0], later_distances),
         ),
         Claim(
             "It also ends more of the later episodes at the goal",
             "adapts within a trial; about 69% success in ViZDoom",
             f"{percent(later)} against {percent(successes[:, 0])}: "
             f"ahead by {percent(later - successes[:, 0])}; random actions {percent(random)}",
-            bool(mean_interval(later - successes[:, 0])[1] > 0),
+            exceeds(later, successes[:, 0]),
         ),
         Claim(
             "It fine-tunes to 80% in at most half the steps of training from scratch",
             "roughly half the updates",
-            f"{arrivals(tuned, LEVEL)}, after {thousands([each.discovery_steps for each in tuned])} of "
-            f"discovery; from scratch {arrivals(scratch, LEVEL)}: a ratio of {ratio:.2f}",
+            f"{_room.both_arrivals(tuned, scratch, LEVEL)}: a ratio of {ratio:.2f}",
             ratio <= 0.5,
         ),
         _room.claim_with_discovery(tuned, scratch, LEVEL),
@@ -100,7 +98,7 @@ def reproduce(setup: Setup) -> Outcome:
         f"dense encoder, for {tuned[0].discovery_steps:,} steps. The paper has ViZDoom and convolutions."
     )
     details = {"successes": successes, "distances": distances, "random_success": random}
-    details |= {"fine_tuned": list(map(vars, tuned)), "scratch": list(map(vars, scratch))}
+    details |= _room.curve_details(tuned, scratch)
     return Outcome(claims, _figure(records), scale, details)
 
 

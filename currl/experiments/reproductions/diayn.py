@@ -8,11 +8,11 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from currl.experiments.parallel import parallel_map
-from currl.experiments.problems import load
+from currl.experiments.problems import load_problem
 from currl.experiments.reproductions import Claim, Outcome, Setup, _room
-from currl.experiments.reproductions._room import Curve, arrivals, percent, thousands
-from currl.experiments.statistics import mean_interval
-from currl.experiments.training import started
+from currl.experiments.reproductions._room import FineTuning
+from currl.experiments.reproductions._showing import interval, percent
+from currl.experiments.training import training_on
 
 SEEDS = 5
 EPISODES = 200  # behind each accuracy, area and score
@@ -28,8 +28,8 @@ class Record:
     random_paths: np.ndarray
     state_accuracy: float
     episode_accuracy: float
-    tuned: Curve
-    scratch: Curve
+    tuned: FineTuning
+    scratch: FineTuning
 
 
 def area(paths: np.ndarray) -> float:
@@ -39,33 +39,29 @@ def area(paths: np.ndarray) -> float:
 
 def run(seed: int, quick: bool) -> Record:
     budget = 1 if quick else BUDGET
-    config, problem = load("room", seed=seed)
-    config = config.updated(env_kwargs={**problem.env_kwargs, "reward": "sparse"})  # type: ignore[attr-defined]
-    if quick:
-        config = config.updated(teacher_options={"diayn": {"discovery_steps": 12_800}})
-    training: Any
-    with started(problem, config) as (_, training):
+    room: Any = load_problem("room")
+    settings = {"seed": seed, "env_kwargs": room.env_kwargs | {"reward": "sparse"}}
+    discovery = {"discovery_steps": 12_800} if quick else {}
+    with training_on(room, **settings, teacher_options={"diayn": discovery}) as training:
         teacher = training.teacher
-        _room.train_until(training, lambda: not teacher.is_discovering)
+        training.run_until(lambda: not teacher.is_discovering)
         skills = np.arange(EPISODES) % teacher.skills
         tasks = teacher.space.tasks({"skill": each, "real_reward": False, "x": 0, "y": 0} for each in skills)
         paths, random_paths = (_room.play(training, tasks, random)[0] for random in (False, True))
         beliefs = training.env.batch.model.log_probabilities(paths.reshape(-1, 2).astype(np.float32))
         beliefs = beliefs.reshape(*paths.shape[:2], -1)
-        accuracies = (
+        by_state, by_episode = (
             float((each.argmax(axis=-1) == skills).mean()) for each in (beliefs, beliefs.sum(axis=0))
         )
         tuned = _room.fine_tune(training, LEVEL, budget, EPISODES)
-    config = config.updated(
-        teacher_options={"diayn": {"discovery_steps": 0}}, learner_options=SCRATCH_OPTIONS
-    )
-    with started(problem, config) as (_, training):
+    settings |= {"teacher_options": {"diayn": {"discovery_steps": 0}}, "learner_options": SCRATCH_OPTIONS}
+    with training_on(room, **settings) as training:
         scratch = _room.fine_tune(training, LEVEL, budget, EPISODES)
-    return Record(skills, paths, random_paths, next(accuracies), next(accuracies), tuned, scratch)
+    return Record(skills, paths, random_paths, by_state, by_episode, tuned, scratch)
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
+    seeds = setup.seeds(SEEDS)
     records = parallel_map(run, [(seed, setup.quick) for seed in seeds])
     details: dict[str, Any] = {
         "state_accuracy": [each.state_accuracy for each in records],
@@ -87,14 +83,13 @@ def reproduce(setup: Setup) -> Outcome:
             "The skills cover at least twice the area of a random policy",
             "skills move away from each other",
             f"{percent(details['area'])} against {percent(details['random_area'])} of the room: "
-            + "{:.1f} times ({:.1f} to {:.1f})".format(*mean_interval(ratios)),
+            + interval(ratios, ".1f", " times"),
             bool(ratios.mean() >= 2),
         ),
         Claim(
             "The best skill fine-tunes to 90% on a far goal in fewer steps than training from scratch",
             "faster than from scratch",
-            f"{arrivals(tuned, LEVEL)}, after {thousands([each.discovery_steps for each in tuned])} of "
-            f"discovery; from scratch {arrivals(scratch, LEVEL)}",
+            _room.both_arrivals(tuned, scratch, LEVEL),
             _room.step_ratio(tuned, scratch, LEVEL) < 1,
         ),
         _room.claim_with_discovery(tuned, scratch, LEVEL),
@@ -103,7 +98,7 @@ def reproduce(setup: Setup) -> Outcome:
         f"Seeds: {len(seeds)}. {records[0].skills.max() + 1} skills on the room's true position, by PPO for "
         f"{tuned[0].discovery_steps:,} steps. The paper trains SAC, mostly on MuJoCo bodies."
     )
-    details |= {"fine_tuned": list(map(vars, tuned)), "scratch": list(map(vars, scratch))}
+    details |= _room.curve_details(tuned, scratch)
     return Outcome(claims, _figure(records), scale, details)
 
 

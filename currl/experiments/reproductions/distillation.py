@@ -8,22 +8,19 @@ from matplotlib.figure import Figure
 
 from currl.agents import PPO, ProgressivePolicy
 from currl.agents.distillation import demonstrate, distil, play
-from currl.experiments.config import RunConfig
-from currl.experiments.parallel import parallel_map
-from currl.experiments.problems import load_problem
 from currl.experiments.reproductions import Claim, Outcome, Setup
+from currl.experiments.reproductions._running import by_seed, trace
 from currl.experiments.reproductions._sequence import (
     EPISODES,
     LESSON_STEPS,
     QUICK_LEARNER,
     SEEDS,
-    exceeds,
-    percent,
     scores_on,
     trained_in_turn,
 )
+from currl.experiments.reproductions._showing import exceeds, percent, plot_mean
 from currl.experiments.statistics import mean_interval
-from currl.experiments.training import started
+from currl.experiments.training import training_on
 
 AGREEING = ("plain", "noisy", "recoloured", "v-flip")  # no picture calls for different actions in two of them
 KEPT_SHARE = 0.95
@@ -108,28 +105,24 @@ def kept(arm: str, seed: int, quick: bool) -> dict[str, Any]:
 def mixed(arm: str, seed: int, quick: bool) -> np.ndarray:
     """The score at even intervals. Under Mix & Match it is the complex agent's alone."""
     learner, idle_actions, options = AGENTS[arm]
-    config = RunConfig(env=None, seed=seed).updated(
+    steps, points = (192, 2) if quick else (MIX_RUN_STEPS, MIX_POINTS)
+    with training_on(
+        "catch",
+        seed=seed,
         teacher="target",
         target={"variant": "plain"},
         learner=learner,
         env_kwargs={"idle_actions": idle_actions},
         learner_options={"normalize": "none"} | options | (QUICK_LEARNER if quick else {}),
-    )
-    steps, points = (192, 2) if quick else (MIX_RUN_STEPS, MIX_POINTS)
-    with started(load_problem("catch"), config) as (_, training):
-        curve = []
-        for point in range(1, points + 1):
-            training.run(steps * point // points, lambda: None)
-            curve.append([training.steps, *scores_on(training, ["plain"], quick)])
-    return np.array(curve)
+    ) as training:
+        curve = trace(training, steps, steps // points, lambda: scores_on(training, ["plain"], quick))
+    return np.c_[curve.steps, curve.scores]
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
-    keys = [(distilled, "distilled"), *((kept, arm) for arm in KEEPERS), *((mixed, arm) for arm in AGENTS)]
-    jobs = [(function, name, seed, setup.quick) for function, name in keys for seed in seeds]
-    results = iter(parallel_map(lambda function, *arguments: function(*arguments), jobs))
-    runs: dict[str, list] = {name: [next(results) for _ in seeds] for _, name in keys}
+    seeds = setup.seeds(SEEDS)
+    studies = {"distilled": distilled} | dict.fromkeys(KEEPERS, kept) | dict.fromkeys(AGENTS, mixed)
+    runs = by_seed(lambda name, *job: studies[name](name, *job), zip(studies), seeds, setup.quick)
     students = {
         name: np.array([each["scores"][name] for each in runs["distilled"]])
         for name in ("columns", *STUDENTS)
@@ -227,9 +220,7 @@ def _figure(students: dict, keepers: dict, curves: dict) -> Figure:
     _draw_bars(first, students, "Columns, and the one policy distilled from them")
     _draw_bars(second, keepers, "One network after all lessons, taken left to right")
     for arm, each in curves.items():
-        mean, low, high = np.transpose([mean_interval(point) for point in each[..., 1].T])
-        third.plot(each[0, :, 0], mean, label=arm)
-        third.fill_between(each[0, :, 0], low, high, alpha=0.2)
+        plot_mean(third, each[0, :, 0], each[..., 1], arm)
     third.set(title=f"Mix & Match, from 3 actions to {3 + IDLE_ACTIONS}", xlabel="steps", ylim=(0, 1.02))
     third.legend(loc="lower right")
     return figure

@@ -2,17 +2,18 @@
 
 import time
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import expit
 
-from currl.experiments.parallel import parallel_map
 from currl.experiments.reproductions import Claim, Outcome, Setup
+from currl.experiments.reproductions._running import by_seed, column
+from currl.experiments.reproductions._tiny_network import TinyNetwork
 from currl.experiments.statistics import mean_interval
 from currl.supervised.exemplars import select_exemplars
-from currl.supervised.tiny_network import TinyNetwork
 
 SEEDS = 100
 PAPER_EXEMPLARS = 36
@@ -93,12 +94,9 @@ def run(problem_name: str, arm: str, seed: int) -> dict[str, Any]:
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (3 if setup.quick else SEEDS))
+    seeds = setup.seeds(SEEDS, 3)
     arms = [*SELECTORS, ALL_POINTS]
-    results = iter(
-        parallel_map(run, [(name, arm, seed) for name in PROBLEMS for arm in arms for seed in seeds])
-    )
-    runs = {name: {arm: [next(results) for _ in seeds] for arm in arms} for name in PROBLEMS}
+    runs = by_seed(run, product(PROBLEMS, arms), seeds)
     details = {name: {arm: _summary(runs[name][arm]) for arm in arms} for name in PROBLEMS}
     scale = (
         f"{len(seeds)} seeds an arm, at the paper's sizes: a 2-4-1 network on 400 XOR points, 4 a round, "
@@ -108,18 +106,14 @@ def reproduce(setup: Setup) -> Outcome:
     return Outcome(_claims(runs, details), _figure(runs), scale, details)
 
 
-def _column(runs: list[dict[str, Any]], key: str) -> np.ndarray:
-    return np.array([each[key] for each in runs])
-
-
 def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
     return {
-        "exemplars": _column(runs, "exemplars").tolist(),
-        "exemplar_quartiles": np.percentile(_column(runs, "exemplars"), [25, 50, 75]).tolist(),
-        "share_within_tolerance": float(_column(runs, "reached").mean()),
-        "mean_accuracy": float(_column(runs, "accuracy").mean()),
-        "median_gradients": float(np.median(_column(runs, "gradients"))),
-        "median_cpu_seconds": float(np.median(_column(runs, "cpu_seconds"))),
+        "exemplars": column(runs, "exemplars").tolist(),
+        "exemplar_quartiles": np.percentile(column(runs, "exemplars"), [25, 50, 75]).tolist(),
+        "share_within_tolerance": float(column(runs, "reached").mean()),
+        "mean_accuracy": float(column(runs, "accuracy").mean()),
+        "median_gradients": float(np.median(column(runs, "gradients"))),
+        "median_cpu_seconds": float(np.median(column(runs, "cpu_seconds"))),
     }
 
 
@@ -129,7 +123,7 @@ def _claims(runs: Runs, details: dict[str, Any]) -> list[Claim]:
     )
     default, papers, full = (details["xor"][arm] for arm in (DEFAULT, PAPERS, ALL_POINTS))
     loss, low, high = mean_interval(
-        _column(runs["xor"][ALL_POINTS], "accuracy") - _column(runs["xor"][DEFAULT], "accuracy")
+        column(runs["xor"][ALL_POINTS], "accuracy") - column(runs["xor"][DEFAULT], "accuracy")
     )
     off_centre = np.abs(PROBLEMS["xor"].x - 0.5).min(axis=1)
     beside_boundary = np.isclose(off_centre, off_centre.min())
@@ -211,7 +205,7 @@ def _figure(runs: Runs) -> Figure:
     figure.colorbar(image, ax=xor_axes[2], label="share of seeds that pick the point")
     sigmoid_axes[2].legend(fontsize="x-small", loc="upper left")
     for name, title, axes in (("xor", "XOR", xor_axes[3]), ("sigmoid", "Sigmoid", sigmoid_axes[3])):
-        axes.boxplot([_column(runs[name][arm], "exemplars") for arm in SELECTORS])
+        axes.boxplot([column(runs[name][arm], "exemplars") for arm in SELECTORS])
         axes.set_xticks(range(1, len(SELECTORS) + 1), SELECTORS, rotation=25, ha="right")
         axes.set(title=f"{title}: exemplars needed", ylim=(0, None))
     xor_axes[3].axhline(PAPER_EXEMPLARS, linestyle=":", color="grey", label="paper")

@@ -1,19 +1,14 @@
 """Zaremba and Sutskever: an LSTM learns to run programs and to add, under four curricula."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from currl.experiments.parallel import parallel_map
 from currl.experiments.reproductions import Claim, Outcome, Setup
-from currl.experiments.reproductions._supervised import (
-    Curve,
-    learning_curve,
-    percent_interval,
-    plot_mean,
-    points_gained,
-)
+from currl.experiments.reproductions._running import Curve, by_seed, learning_curve
+from currl.experiments.reproductions._showing import percent, plot_mean, points_gained
 from currl.supervised import programs
 from currl.supervised.addition import Addition
 from currl.supervised.sequences import SequenceProblem
@@ -33,7 +28,8 @@ PROBLEMS: dict[str, SequenceProblem] = {
 SCORES = {"programs": "characters right", "addition": "whole answers right"}
 
 
-def run(problem: SequenceProblem, seed: int) -> Curve:
+def run(name: str, arm: str, seed: int, problems: dict[str, SequenceProblem]) -> Curve:
+    problem = replace(problems[name], teacher=ARMS[arm])
     tasks = problem.evaluation_tasks(min(TEST_EXAMPLES, problem.steps), np.random.default_rng(0))
     return learning_curve(problem, seed, tasks, problem.steps // EVALUATIONS)
 
@@ -43,17 +39,10 @@ def reproduce(setup: Setup) -> Outcome:
     if setup.quick:
         small = {"batch_size": 32, "round_batches": 2}
         problems = {name: replace(each, steps=128, learner_options=small) for name, each in problems.items()}
-    seeds = range(setup.seed, setup.seed + (2 if setup.quick else SEEDS))
-    jobs = [
-        (replace(problem, teacher=teacher), seed)
-        for problem in problems.values()
-        for teacher in ARMS.values()
-        for seed in seeds
-    ]
-    curves = iter(parallel_map(run, jobs))
-    runs = {name: {arm: [next(curves) for _ in seeds] for arm in ARMS} for name in problems}
+    seeds = setup.seeds(SEEDS, 2)
+    runs = by_seed(run, product(problems, ARMS), seeds, problems)
     final = {
-        name: {arm: np.array([curve.scores[-1].mean() for curve in each]) for arm, each in arms.items()}
+        name: {arm: np.array([curve.scores[-1] for curve in each]) for arm, each in arms.items()}
         for name, arms in runs.items()
     }
     scale = (
@@ -65,7 +54,7 @@ def reproduce(setup: Setup) -> Outcome:
         "length 6 and nesting 3 and on sums of 9 digits. A stage ends at 95% or at a time limit."
     )
     details = {
-        name: {arm: {"final": percent_interval(each), "by_seed": each} for arm, each in arms.items()}
+        name: {arm: {"final": percent(each, ".1f"), "by_seed": each} for arm, each in arms.items()}
         for name, arms in final.items()
     }
     claims = [
@@ -80,9 +69,8 @@ def _figure(runs: dict[str, dict[str, list[Curve]]]) -> Figure:
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     for axes, (name, arms) in zip(figure.subplots(1, 2), runs.items(), strict=True):
         for arm, curves in arms.items():
-            plot_mean(
-                axes, curves[0].steps / 1000, [100 * curve.scores.mean(axis=1) for curve in curves], arm
-            )
+            scores = 100 * np.array([curve.scores for curve in curves])
+            plot_mean(axes, np.divide(curves[0].steps, 1000), scores, arm)
         axes.set(title=f"{name.title()}: mean and 95% interval", xlabel="thousand examples")
         axes.set_ylabel(f"{SCORES[name]} on the target, %")
     figure.axes[0].legend(loc="lower right")

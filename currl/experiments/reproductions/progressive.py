@@ -8,18 +8,17 @@ import torch
 from matplotlib.figure import Figure
 
 from currl.envs.catch import VARIANTS, BatchedCatch
-from currl.experiments.parallel import parallel_map
 from currl.experiments.problems import load_problem
 from currl.experiments.reproductions import Claim, Outcome, Setup
+from currl.experiments.reproductions._running import by_seed, column
 from currl.experiments.reproductions._sequence import (
     LESSON_STEPS,
     QUICK_LEARNER,
     SEEDS,
-    exceeds,
-    percent,
     scores_on,
     trained_in_turn,
 )
+from currl.experiments.reproductions._showing import exceeds, percent
 from currl.experiments.transfer import (
     ARMS,
     FINE_TUNE,
@@ -108,11 +107,9 @@ def transfer(name: str, seed: int, quick: bool) -> Transfer:
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
-    keys = [(in_turn, "progressive"), (in_turn, "staged"), *((transfer, name) for name in STUDIES)]
-    jobs = [(function, name, seed, setup.quick) for function, name in keys for seed in seeds]
-    results = iter(parallel_map(lambda function, *arguments: function(*arguments), jobs))
-    runs: dict[str, list] = {name: [next(results) for _ in seeds] for _, name in keys}
+    seeds = setup.seeds(SEEDS)
+    studies = {"progressive": in_turn, "staged": in_turn} | dict.fromkeys(STUDIES, transfer)
+    runs = by_seed(lambda name, *job: studies[name](name, *job), zip(studies), seeds, setup.quick)
     claims = _keeping_claims(runs["progressive"], runs["staged"])
     details: dict[str, Any] = {}
     for name in STUDIES:
@@ -122,7 +119,7 @@ def reproduce(setup: Setup) -> Outcome:
         )
         details[name] = {"transfer by seed, source and target": matrices}
     for name in ("progressive", "staged"):
-        details[name] = {key: [each[key] for each in runs[name]] for key in ("same", "learnt", "kept")}
+        details[name] = {key: column(runs[name], key) for key in ("same", "learnt", "kept")}
     dense, convolutional = (f"{each['steps']:,}" for each in STUDIES.values())
     scale = (
         f"{len(seeds)} seeds of PPO on 8×8 Catch{', cut short' if setup.quick else ''}; the paper has A3C on "
@@ -137,10 +134,10 @@ def reproduce(setup: Setup) -> Outcome:
 
 def _keeping_claims(columns: list[dict], tuned: list[dict]) -> list[Claim]:
     def means(runs: list[dict], key: str) -> np.ndarray:
-        return np.mean([each[key] for each in runs], axis=1)
+        return column(runs, key).mean(axis=1)
 
     def summary(runs: list[dict]) -> str:
-        same = np.array([each["same"] for each in runs])
+        same = column(runs, "same")
         return (
             f"{same.sum()}/{same.size} bit-identical; they score {percent(means(runs, 'learnt'))} "
             f"as their lessons end, and {percent(means(runs, 'kept'))} after the last"
@@ -179,27 +176,24 @@ def _transfer_claims(name: str, means: dict[str, np.ndarray]) -> list[Claim]:
 
 
 def _figure(runs: dict[str, list]) -> Figure:
-    figure = Figure(figsize=(18, 10))
-    grid = figure.add_gridspec(3, 10, left=0.05, right=0.99, top=0.96, bottom=0.08, hspace=0.55, wspace=0.9)
+    figure = Figure(figsize=(18, 10), layout="constrained")
+    top, *rows = figure.subfigures(1 + len(STUDIES), 1, squeeze=False)[:, 0]
     titles = {"progressive": "Progressive columns", "staged": "Fine-tuning"}
-    for side, (name, title) in enumerate(titles.items()):
-        panel, count = (
-            figure.add_subplot(grid[0, 5 * side : 5 * side + 5]),
-            min(len(each["curve"]) for each in runs[name]),
-        )
+    for panel, (name, title) in zip(top.subplots(1, 2), titles.items(), strict=True):
+        count = min(len(each["curve"]) for each in runs[name])
         table = np.mean([each["curve"][:count] for each in runs[name]], axis=0)
         panel.plot(table[:, 0], table[:, 2:], label=ORDER)
         panel.set(
             title=f"{title}: the variants in turn", xlabel="steps", ylabel="balls caught", ylim=(0, 1.02)
         )
     panel.legend(ncols=len(ORDER), fontsize=8, loc="lower right")
-    for row, name in enumerate(STUDIES, 1):
+    for row, name in zip(rows, STUDIES, strict=True):
         mean = replace(
             runs[name][0],
             curves={arm: np.mean([each.curves[arm] for each in runs[name]], axis=0) for arm in ARMS},
             sensitivity=np.mean([each.sensitivity for each in runs[name]], axis=0),
         )
-        *panels, last = (figure.add_subplot(grid[row, 2 * at : 2 * at + 2]) for at in range(len(ARMS)))
+        *panels, last = row.subplots(1, len(ARMS))
         for panel, arm in zip(panels, ARMS[1:], strict=True):
             mean.draw_scores(panel, arm)
         panels[0].set_ylabel(f"{name}: source")

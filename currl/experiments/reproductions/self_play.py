@@ -1,22 +1,19 @@
 """Asymmetric self-play against target-only training and a random Alice, on three environments."""
 
-import contextlib
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from currl.experiments.config import RunConfig
 from currl.experiments.evaluation import Evaluator
-from currl.experiments.parallel import parallel_map
 from currl.experiments.problems import load_problem
-from currl.experiments.reproductions import Claim, Outcome, Setup
-from currl.experiments.statistics import mean_interval
-from currl.experiments.training import started
+from currl.experiments.reproductions import Claim, Outcome, Setup, example
+from currl.experiments.reproductions._running import by_seed, column
+from currl.experiments.reproductions._showing import interval, plot_seeds
+from currl.experiments.training import training_on
 from currl.methods.self_play.history import draw_touched
 from currl.problem import BaseProblem
 
@@ -24,7 +21,7 @@ SEEDS = 5
 THRESHOLD = 0.9
 MAZE, HALLWAY, CAR = "key-door-light", "hallway", "MountainCar"
 TARGET_ONLY, SELF_PLAY = "target-only", "self-play"
-SOURCES = {MAZE: MAZE, HALLWAY: HALLWAY, CAR: str(Path(__file__).with_name("_mountain_car.py"))}
+SOURCES = {MAZE: MAZE, HALLWAY: HALLWAY, CAR: example("mountain_car")}
 # The most steps, and the steps between evaluations.
 BUDGETS = {MAZE: (10_000_000, 100_000), HALLWAY: (2_000_000, 25_000), CAR: (1_000_000, 25_000)}
 SPEED_STEPS = {MAZE: 1_500_000, HALLWAY: 800_000, CAR: 80_000}
@@ -56,11 +53,7 @@ ARMS: dict[tuple[str, str], dict[str, Any] | None] = {
     (CAR, TARGET_ONLY): None,
     (CAR, SELF_PLAY): {},
 }
-Runs = dict[tuple[str, str], list[dict[str, Any]]]  # one dict a seed
-
-
-class _Solved(Exception):
-    pass
+Runs = dict[str, dict[str, list[dict[str, Any]]]]  # by environment and arm; one dict a seed
 
 
 def _problem(env: str, quick: bool) -> BaseProblem:
@@ -77,25 +70,25 @@ def run(env: str, arm: str, seed: int, quick: bool) -> dict[str, Any]:
     problem, options = _problem(env, quick), ARMS[env, arm]
     if env == MAZE:
         problem = replace(problem, target=MAZE_TARGET, learner_options=problem.learner_options | MAZE_LEARNER)
-    teacher_name = "target" if options is None else "self-play"
-    config = RunConfig(
-        env=None, seed=seed, teacher=teacher_name, teacher_options={"self-play": options or {}}
-    )
+    teacher = "target" if options is None else "self-play"
     curve = []
-    with started(problem, config) as (problem, training), contextlib.suppress(_Solved):
-        evaluator, teacher = Evaluator(problem, training), training.teacher
+    with training_on(
+        problem, seed=seed, teacher=teacher, teacher_options={teacher: options or {}}
+    ) as training:
+        evaluator = Evaluator(training.problem, training)
 
-        def measure() -> None:
+        def measure() -> bool:
             evaluator.screen(0)
-            episodes = getattr(teacher, "target_episodes", teacher.told)
+            episodes = training.teacher.told if options is None else training.teacher.target_episodes
             curve.append((training.steps, episodes, evaluator.curve[-1, 2]))
-            if evaluator.solved_at is not None:
-                raise _Solved
+            return evaluator.solved_at is not None
 
-        training.run(problem.steps, lambda: measure() if training.steps >= evaluator.next_steps else None)
-        measure()
+        if not training.run_until(
+            lambda: training.steps >= evaluator.next_steps and measure(), problem.steps
+        ):
+            measure()
     result = {"solved": evaluator.solved_at is not None, "steps": curve[-1][0], "episodes": curve[-1][1]}
-    alice = None if options is None else training.env.feed.history.means()  # type: ignore[attr-defined]
+    alice = None if options is None else training.env.feed.history.means()
     return {**result, "curve": np.array(curve), "alice": alice}
 
 
@@ -103,9 +96,9 @@ def speed_ratios(env: str, seed: int, quick: bool) -> list[float]:
     """Self-play's steps per CPU second over uniform's, with the problem's own settings, taken in turns."""
 
     def speed(teacher: str, steps: int, seed: int) -> float:
-        with started(_problem(env, quick), RunConfig(env=None, seed=seed, teacher=teacher)) as (_, training):
+        with training_on(_problem(env, quick), seed=seed, teacher=teacher) as training:
             start = time.process_time()
-            training.run(steps, lambda: None)
+            training.run(steps)
             return training.steps / (time.process_time() - start)
 
     if quick:
@@ -117,9 +110,8 @@ def speed_ratios(env: str, seed: int, quick: bool) -> list[float]:
 
 
 def reproduce(setup: Setup) -> Outcome:
-    seeds = range(setup.seed, setup.seed + (1 if setup.quick else SEEDS))
-    results = iter(parallel_map(run, [(*key, seed, setup.quick) for key in ARMS for seed in seeds]))
-    runs = {key: [next(results) for _ in seeds] for key in ARMS}
+    seeds = setup.seeds(SEEDS)
+    runs = by_seed(run, ARMS, seeds, setup.quick)
     speeds = {env: speed_ratios(env, setup.seed, setup.quick) for env in SOURCES}
     speed_claim = Claim(
         "Self-play keeps at least half the steps/s of uniform sampling",
@@ -128,8 +120,8 @@ def reproduce(setup: Setup) -> Outcome:
         all(np.mean(each) >= 0.5 for each in speeds.values()),
     )
     details = {
-        f"{env}, {arm}": {name: _column(each, name) for name in ("solved", "episodes", "steps")}
-        for (env, arm), each in runs.items()
+        f"{env}, {arm}": {name: column(runs[env][arm], name) for name in ("solved", "episodes", "steps")}
+        for env, arm in ARMS
     }
     budgets = ", ".join(f"{env} {steps:,}" for env, (steps, _) in BUDGETS.items())
     scale = (
@@ -141,41 +133,31 @@ def reproduce(setup: Setup) -> Outcome:
     return Outcome(claims, _figure(runs), scale, {**details, "speed ratios": speeds})
 
 
-def _column(runs: list[dict[str, Any]], name: str) -> np.ndarray:
-    return np.array([each[name] for each in runs])
-
-
-def _interval(values: Any, form: str = ",.0f") -> str:
-    mean, low, high = mean_interval(values)
-    return f"{mean:{form}} [{max(low, 0):{form}}, {high:{form}}]"
+def _interval(values: Any, form: str = ",.0f", unit: str = "") -> str:
+    return interval(values, form, unit, least=0)
 
 
 def _summary(runs: list[dict[str, Any]]) -> str:
-    solved, steps = _column(runs, "solved").sum(), _interval(_column(runs, "steps") / 1e6, ".2f")
+    solved, steps = column(runs, "solved").sum(), _interval(column(runs, "steps") / 1e6, ".2f", "M")
     return (
-        f"{solved}/{len(runs)} solved, {_interval(_column(runs, 'episodes'))} target episodes, {steps}M steps"
+        f"{solved}/{len(runs)} solved, {_interval(column(runs, 'episodes'))} target episodes, {steps} steps"
     )
 
 
 def _maze_claims(runs: Runs) -> list[Claim]:
     claims = []
     for variant in MAZE_VARIANTS:
-        own = runs[MAZE, variant]
-        solved, episodes = bool(_column(own, "solved").all()), _column(own, "episodes").mean()
-        for claim, paper, rival, share in (
-            (
-                "needs at most half the target episodes of target-only training",
-                "fewer",
-                TARGET_ONLY,
-                0.5,
-            ),
-            ("needs fewer target episodes than with a random Alice", "fewer", f"{variant}, random Alice", 1),
+        own = runs[MAZE][variant]
+        solved, episodes = bool(column(own, "solved").all()), column(own, "episodes").mean()
+        for claim, rival, share in (
+            ("needs at most half the target episodes of target-only training", TARGET_ONLY, 0.5),
+            ("needs fewer target episodes than with a random Alice", f"{variant}, random Alice", 1),
         ):
-            holds = solved and bool(episodes <= share * _column(runs[MAZE, rival], "episodes").mean())
-            measured = f"{_summary(own)}; {rival}: {_summary(runs[MAZE, rival])}"
-            claims.append(Claim(f"Key-door-light at size 10: {variant} {claim}", paper, measured, holds))
+            holds = solved and bool(episodes <= share * column(runs[MAZE][rival], "episodes").mean())
+            measured = f"{_summary(own)}; {rival}: {_summary(runs[MAZE][rival])}"
+            claims.append(Claim(f"Key-door-light at size 10: {variant} {claim}", "fewer", measured, holds))
         if variant in MAZE_GAMES:
-            claims.append(_touching_claim(variant, own, runs[MAZE, f"{variant}, random Alice"]))
+            claims.append(_touching_claim(variant, own, runs[MAZE][f"{variant}, random Alice"]))
     return claims
 
 
@@ -191,8 +173,9 @@ def _touching_claim(mode: str, own: list[dict[str, Any]], control: list[dict[str
     return Claim(
         f"In {mode} mode Alice moves from touching no object to touching several",
         "none, then one, two and three; a random Alice touches at most one",
-        f"at first {_interval(early_none)}% of games touch none; at the end {_interval(late)}% touch two or "
-        f"three, against {_interval(random, '.1f')}% with a random Alice",
+        f"at first {_interval(early_none, unit='%')} of games touch none; at the end "
+        f"{_interval(late, unit='%')} touch two or three, against {_interval(random, '.1f', '%')} "
+        "with a random Alice",
         bool(np.mean(early_none) > 50 and np.mean(late) >= 25),
     )
 
@@ -200,11 +183,11 @@ def _touching_claim(mode: str, own: list[dict[str, Any]], control: list[dict[str
 def _solving_claims(runs: Runs) -> list[Claim]:
     claims = []
     for env, paper in ((HALLWAY, "REINFORCE alone does worse"), (CAR, "REINFORCE alone fails")):
-        own, alone = runs[env, SELF_PLAY], runs[env, TARGET_ONLY]
-        needed = _column(own, "steps").max()
-        in_time = int((_column(alone, "solved") & (_column(alone, "steps") <= needed)).sum())
+        own, alone = runs[env][SELF_PLAY], runs[env][TARGET_ONLY]
+        needed = column(own, "steps").max()
+        in_time = int((column(alone, "solved") & (column(alone, "steps") <= needed)).sum())
         claims += [
-            Claim(f"Self-play solves {env}", "it does", _summary(own), bool(_column(own, "solved").all())),
+            Claim(f"Self-play solves {env}", "it does", _summary(own), bool(column(own, "solved").all())),
             Claim(
                 f"The same learner alone does not solve {env} in as many steps",
                 paper,
@@ -220,24 +203,19 @@ def _figure(runs: Runs) -> Figure:
     figure = Figure(figsize=(14, 7.5))
     figure.subplots_adjust(0.05, 0.08, 0.98, 0.95, wspace=0.22, hspace=0.32)
     (by_episodes, by_steps, hallway), (*touched, car) = figure.subplots(2, 3)
-    _draw_curves(by_episodes, runs, MAZE, 1, "target episodes")
+    _draw_curves(by_episodes, runs, MAZE, 1, "thousand target episodes", 1e3)
     for panel, env in ((by_steps, MAZE), (hallway, HALLWAY), (car, CAR)):
-        _draw_curves(panel, runs, env, 0, "steps, Alice's included")
+        _draw_curves(panel, runs, env, 0, "million steps, Alice's included", 1e6)
     for panel, mode in zip(touched, MAZE_GAMES, strict=True):
-        alice = runs[MAZE, mode][0]["alice"]
+        alice = runs[MAZE][mode][0]["alice"]
         draw_touched(panel, alice["games"], alice["touched"])
         panel.set_title(f"Objects Alice touches: {mode}, first seed")
     return figure
 
 
-def _draw_curves(panel: Axes, runs: Runs, env: str, column: int, label: str) -> None:
-    arms = {arm: each for (own_env, arm), each in runs.items() if own_env == env}
-    for number, (arm, seeds) in enumerate(arms.items()):
-        for seed, each in enumerate(seeds):
-            curve, colour = each["curve"], "black" if arm == TARGET_ONLY else f"C{number - 1}"
-            panel.plot(
-                curve[:, column], curve[:, 2], color=colour, lw=1, alpha=0.8, label=None if seed else arm
-            )
+def _draw_curves(panel: Axes, runs: Runs, env: str, x: int, label: str, unit: float) -> None:
+    lines = {arm: [each["curve"].T[[x, 2]] for each in seeds] for arm, seeds in runs[env].items()}
+    plot_seeds(panel, lines, unit)
     panel.axhline(THRESHOLD, color="grey", ls=":", lw=1)
     panel.set(
         title=f"{env}, one line a seed", xlabel=label, ylabel="success on the target", ylim=(-0.02, 1.02)

@@ -1,14 +1,16 @@
 """SP-DTL: a self-paced multi-task SVM against its baselines, on clean and on flipped labels."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from currl.experiments.parallel import parallel_map
 from currl.experiments.reproductions import Claim, Outcome, Setup
+from currl.experiments.reproductions import _task_sets as task_sets
+from currl.experiments.reproductions._running import by_seed, column
+from currl.experiments.reproductions._showing import interval, plot_mean
 from currl.experiments.statistics import mean_interval
-from currl.supervised import task_sets
 from currl.supervised.multitask import tuned
 from currl.supervised.sp_dtl import SPDTL, MultiTaskSVC
 from currl.supervised.sp_dtl_baselines import MTLSTWSVM, SPKC, MultiTaskCentroids, PrintedObjective
@@ -69,18 +71,13 @@ def reproduce(setup: Setup) -> Outcome:
             "MNIST": task_sets.mnist(),
             "CIFAR-10": task_sets.cifar10(setup.data),
         }
-    seeds = range(setup.seed, setup.seed + (2 if setup.quick else SEEDS))
-    jobs = [
-        (tasks, noise, seed, setup.quick) for tasks in sets.values() for noise in NOISES for seed in seeds
-    ]
-    results = iter(parallel_map(run, jobs))
-    scores = {name: {noise: _stacked([next(results) for _ in seeds]) for noise in NOISES} for name in sets}
+    seeds = setup.seeds(SEEDS, 2)
+    scores: Scores = {}
+    for name, tasks in sets.items():
+        runs = by_seed(partial(run, tasks), zip(NOISES), seeds, setup.quick)
+        scores[name] = {noise: {key: column(each, key) for key in each[0]} for noise, each in runs.items()}
     accuracies = {
-        name: {
-            f"{noise:.0%}": {key: each.tolist() for key, each in cell.items()}
-            for noise, cell in cells.items()
-        }
-        for name, cells in scores.items()
+        name: {f"{noise:.0%}": cell for noise, cell in cells.items()} for name, cells in scores.items()
     }
     scale = (
         f"{len(seeds)} seeds on {', '.join(sets)}. Three binary tasks each, with up to "
@@ -97,19 +94,11 @@ def _examples(quick: bool) -> int:
     return 12 if quick else 100
 
 
-def _stacked(runs: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-    return {key: np.array([each[key] for each in runs]) for key in runs[0]}
-
-
 def _lead(cell: dict[str, np.ndarray], rival: str, suffix: str = "") -> tuple[float, float, str]:
     """SP-DTL's paired lead in points, the low end of its 95% interval, and both in words."""
     ours, theirs = cell[OURS + suffix], cell[rival + suffix]
-    mean, low, high = map(float, mean_interval(ours - theirs))
-    return (
-        mean,
-        low,
-        f"{ours.mean():.1f} against {theirs.mean():.1f}: {mean:+.1f} ({low:+.1f} to {high:+.1f})",
-    )
+    mean, low, _ = mean_interval(ours - theirs)
+    return mean, low, f"{ours.mean():.1f} against {theirs.mean():.1f}: {interval(ours - theirs, '+.1f')}"
 
 
 def _claims(scores: Scores) -> list[Claim]:
@@ -163,11 +152,11 @@ def _figure(scores: Scores) -> Figure:
     grid = figure.subplots(3, len(scores), squeeze=False)
     for (name, cells), (by_noise, by_share, by_mu) in zip(scores.items(), grid.T, strict=True):
         for method in METHODS:
-            means, lows, highs = np.array([mean_interval(cell[method]) for cell in cells.values()]).T
-            by_noise.plot(
-                range(len(cells)), means, "o-", label=method, linewidth=3 if method == OURS else 1.2
+            accuracies, width = (
+                np.transpose([cell[method] for cell in cells.values()]),
+                3 if method == OURS else 1.2,
             )
-            by_noise.fill_between(range(len(cells)), lows, highs, alpha=0.15)
+            plot_mean(by_noise, range(len(cells)), accuracies, method, marker="o", linewidth=width)
         by_noise.set_xticks(range(len(cells)), [f"{noise:.0%}" for noise in cells])
         by_noise.set(title=name, xlabel="labels flipped")
         for (noise, cell), shade in zip(cells.items(), ("0.7", "0.4", "0"), strict=True):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -10,15 +10,9 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from torch import nn
 
-from currl.experiments.parallel import parallel_map
 from currl.experiments.reproductions import Claim, Outcome, Setup
-from currl.experiments.reproductions._supervised import (
-    Curve,
-    learning_curve,
-    percent_interval,
-    plot_mean,
-    points_gained,
-)
+from currl.experiments.reproductions._running import Curve, by_seed, learning_curve
+from currl.experiments.reproductions._showing import percent, plot_mean, points_gained
 from currl.supervised.data_problem import DataProblem
 from currl.supervised.datasets import load_cifar
 from currl.supervised.difficulty import pretrained_features, svm_difficulty
@@ -56,7 +50,7 @@ class ConvNet(nn.Sequential):
         return super().forward(input.permute(0, 3, 1, 2))  # channels stay last in memory, which is faster
 
 
-def run(data: Data, network: str, arm: str, seed: int, epochs: int, learning_rate: float) -> Curve:
+def run(network: str, arm: str, seed: int, data: Data, epochs: int) -> Curve:
     mean, spread = np.float32(data.images[::10].mean()), np.float32(data.images[::10].std())
     size = len(data.labels)
     problem = DataProblem(
@@ -72,7 +66,7 @@ def run(data: Data, network: str, arm: str, seed: int, epochs: int, learning_rat
         learner_options={
             "batch_size": BATCH_SIZE,
             "round_batches": 5,
-            "learning_rate": learning_rate,
+            "learning_rate": LEARNING_RATES[network][arm],
             "half_life_steps": EPOCHS * size // 3,
             "weight_decay": 5e-3,
         },
@@ -98,18 +92,11 @@ def _stand_in() -> Data:
 
 def reproduce(setup: Setup) -> Outcome:
     data = _stand_in() if setup.quick else _small_mammals(setup)
-    n_seeds, epochs = (2, 2) if setup.quick else (SEEDS, EPOCHS)
-    seeds = range(setup.seed, setup.seed + n_seeds)
-    jobs = [
-        (data, network, arm, seed, epochs, LEARNING_RATES[network][arm])
-        for network in NETWORKS
-        for arm in ARMS
-        for seed in seeds
-    ]
-    curves = iter(parallel_map(run, jobs))
+    seeds, epochs = setup.seeds(SEEDS, 2), 2 if setup.quick else EPOCHS
+    runs = by_seed(run, product(NETWORKS, ARMS), seeds, data, epochs)
     # Test accuracy, (seeds, epochs).
     accuracy = {
-        network: {arm: np.array([next(curves).scores.mean(axis=1) for _ in seeds]) for arm in ARMS}
+        network: {arm: np.array([curve.scores for curve in runs[network][arm]]) for arm in ARMS}
         for network in NETWORKS
     }
     ranking = (
@@ -118,10 +105,10 @@ def reproduce(setup: Setup) -> Outcome:
         else f"All 2,500 training images, ranked by an SVM on {PRETRAINED} at {PIXELS} pixels, not Inception."
     )
     filters = " and ".join("-".join(map(str, each)) for each in NETWORKS.values())
-    scale = f"{n_seeds} seeds an arm, {epochs} epochs (the 2019 paper: 140), {filters} filters. {ranking}"
+    scale = f"{len(seeds)} seeds an arm, {epochs} epochs (the 2019 paper: 140), {filters} filters. {ranking}"
     details = {
         network: {
-            arm: {"final": percent_interval(values[:, -1]), "accuracy_by_seed_and_epoch": values}
+            arm: {"final": percent(values[:, -1], ".1f"), "accuracy_by_seed_and_epoch": values}
             for arm, values in arms.items()
         }
         for network, arms in accuracy.items()

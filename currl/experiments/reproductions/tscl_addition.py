@@ -1,16 +1,19 @@
 """Matiisen et al.: four bandits teach an LSTM decimal addition, against uniform and a manual curriculum."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from currl.experiments.parallel import parallel_map
+from currl.experiments.evaluation import EVALUATION_SEED
 from currl.experiments.reproductions import Claim, Outcome, Setup
-from currl.experiments.reproductions._supervised import Curve, learning_curve
+from currl.experiments.reproductions._running import Curve, by_seed, trace
+from currl.experiments.reproductions._showing import plot_seeds
 from currl.experiments.statistics import mean_interval
+from currl.experiments.training import training_on
 from currl.supervised.addition import Addition
 from currl.tasks import Int, TaskSpace
 
@@ -42,11 +45,17 @@ QUICK = {
     "1D": Setting(TaskSpace(digits=Int(1, 2)), 1, 384, {"round_batches": 2}),
     "2D": Setting(_square(2), 1, 384, {"round_batches": 2}),
 }
-Runs = dict[str, list[Curve]]  # by arm, then seed
 
 
-def run(setting: Setting, arm: str, seed: int) -> Curve:
-    """Its scores are each task's accuracy."""
+@dataclass(kw_only=True)
+class Record(Curve):
+    shares: np.ndarray  # (evaluations, bins): where the first dimension's tasks fell since the last one
+
+
+Runs = dict[str, list[Record]]  # by arm, then seed
+
+
+def run(setting: Setting, arm: str, seed: int) -> Record:
     problem = Addition(
         space=setting.space,
         teacher="staged" if arm == "manual" else arm,
@@ -59,19 +68,25 @@ def run(setting: Setting, arm: str, seed: int) -> Curve:
         lessons = [*earlier, {"tasks": longest, "promote_score": ACCURACY}, everything]
         options = {"lessons": lessons, "rehearsal": 0.5, "promote_score": MANUAL_PROMOTION}
         problem.teacher_options = {"staged": options}
-    count = len(problem.every_task())
-    tasks = problem.every_task(min(TEST_EXAMPLES, setting.most_steps) // count)
-    curve = learning_curve(problem, seed, tasks, setting.most_steps // EVALUATIONS, until=ACCURACY)
-    accuracy = curve.scores.reshape(len(curve.steps), count, -1).mean(axis=2)
-    return Curve(curve.steps, accuracy, curve.shares, curve.cpu_seconds)
+    tasks = problem.every_task(min(TEST_EXAMPLES, setting.most_steps) // len(problem.every_task()))
+    shares = []
+    with training_on(problem, seed=seed) as training:
+
+        def score() -> np.ndarray:
+            training.log.write(None, training.steps)  # which ends a period of its history
+            shares.append(training.log.history.shares_and_scores(0)[0][:, -1])
+            return training.evaluate(tasks, EVALUATION_SEED)[0]
+
+        curve = trace(training, problem.steps, problem.steps // EVALUATIONS, score, ACCURACY)
+    return Record(**vars(curve), shares=np.array(shares))
 
 
 def reproduce(setup: Setup) -> Outcome:
     settings = QUICK if setup.quick else FULL
-    seeds = {name: range(setup.seed, setup.seed + each.seeds) for name, each in settings.items()}
-    jobs = [(each, arm, seed) for name, each in settings.items() for arm in ARMS for seed in seeds[name]]
-    curves = iter(parallel_map(run, jobs))
-    runs = {name: {arm: [next(curves) for _ in seeds[name]] for arm in ARMS} for name in settings}
+    runs = {
+        name: by_seed(partial(run, each), zip(ARMS), setup.seeds(each.seeds))
+        for name, each in settings.items()
+    }
     scale = "; ".join(
         f"{name}: {each.space}, {each.seeds} seeds, at most {each.most_steps:,} examples"
         for name, each in settings.items()
@@ -85,7 +100,7 @@ def reproduce(setup: Setup) -> Outcome:
             arm: {
                 "steps": _steps(each),
                 "solved": [_solved(curve) for curve in each],
-                "final_accuracy": [curve.scores[-1].mean() for curve in each],
+                "final_accuracy": [curve.scores[-1] for curve in each],
                 "cpu_seconds": sum(curve.cpu_seconds for curve in each),
             }
             for arm, each in arms.items()
@@ -98,10 +113,10 @@ def reproduce(setup: Setup) -> Outcome:
 
 
 def _solved(curve: Curve) -> bool:
-    return bool(curve.scores[-1].mean() >= ACCURACY - 1e-9)
+    return curve.steps_to(ACCURACY) is not None
 
 
-def _steps(curves: list[Curve]) -> np.ndarray:
+def _steps(curves: list[Record]) -> np.ndarray:
     """Until solved. An unsolved run counts as the limit, which flatters it."""
     return np.array([curve.steps[-1] for curve in curves])
 
@@ -133,10 +148,11 @@ def _figure(runs: dict[str, Runs]) -> Figure:
     for (bars, errors, shares), (name, arms) in zip(figure.subplots(2, 3), runs.items(), strict=True):
         _plot_steps(bars, arms)
         bars.set(title=f"{name}: steps to {ACCURACY:.0%} (×: unsolved)", ylabel="thousand examples")
-        for colour, (arm, curves) in enumerate(arms.items()):
-            for seed, curve in enumerate(curves):
-                wrong = np.maximum(1 - curve.scores.mean(axis=1), 1e-3)
-                errors.plot(curve.steps / 1000, wrong, f"C{colour}", alpha=0.7, label=None if seed else arm)
+        wrong = {
+            arm: [(each.steps, np.maximum(1 - np.array(each.scores), 1e-3)) for each in curves]
+            for arm, curves in arms.items()
+        }
+        plot_seeds(errors, wrong, 1e3)
         errors.axhline(1 - ACCURACY, color="grey", linestyle=":")
         errors.set(title=f"{name}: wrong answers, each seed", xlabel="thousand examples", yscale="log")
         curve = arms[PICTURED][0]

@@ -1,1 +1,0 @@
-../../../envs/mountain_car.py

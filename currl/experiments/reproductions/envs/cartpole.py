@@ -1,0 +1,1 @@
+../../../../envs/cartpole.py

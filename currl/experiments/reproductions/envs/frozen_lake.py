@@ -1,0 +1,1 @@
+../../../../envs/frozen_lake.py

@@ -1,0 +1,1 @@
+../../../../envs/minigrid_doorkey.py
