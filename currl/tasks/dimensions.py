@@ -97,7 +97,7 @@ class Float(Dimension):
     def from_unit(self, unit: np.ndarray) -> np.ndarray:
         """The inverse of `features`."""
         scaled = self._start + unit * self._span
-        return np.clip(np.exp(scaled) if self.log else scaled, self.low, self.high)
+        return np.minimum(np.maximum(np.exp(scaled) if self.log else scaled, self.low), self.high)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return self.from_unit(rng.random((n, 1)))

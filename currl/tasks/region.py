@@ -55,11 +55,13 @@ class Region:
 
     def sample(self, n: int, rng: np.random.Generator) -> Tasks:
         """n tasks: each takes one dict of the list at random, and its free dimensions at random."""
-        return self.project(self.space.sample(n, rng), rng)
+        return self._moved(self.space.sample(n, rng), rng)
 
     def project(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         """Copies of `tasks` moved into the region, with their free dimensions kept."""
-        moved = self.space.from_codes(tasks.codes)
+        return self._moved(self.space.from_codes(tasks.codes), rng)
+
+    def _moved(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         if len(self.parts) == 1:
             groups = [(0, np.arange(len(tasks)))]
         else:
@@ -71,8 +73,8 @@ class Region:
                     codes = pin.sample(len(rows), rng)
                 else:
                     codes = pin if len(pin) == 1 else pin[rng.integers(len(pin), size=len(rows))]
-                moved.codes[rows, self.space.columns[name]] = codes
-        return moved
+                tasks.codes[rows, self.space.columns[name]] = codes
+        return tasks
 
     def contains(self, tasks: Tasks) -> np.ndarray:
         """(n,) booleans."""

@@ -73,7 +73,7 @@ class TaskSpace:
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Tasks:
         """n tasks, each dimension drawn on its own."""
         rng = np.random.default_rng(rng)
-        return self.from_codes(np.hstack([each.sample(n, rng) for each in self.dimensions.values()]))
+        return self.from_codes(np.concatenate([each.sample(n, rng) for each in self.dimensions.values()], 1))
 
     def mutate(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         """Edited copies of `tasks`, made by the `mutate` functions of the array dimensions."""

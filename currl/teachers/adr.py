@@ -7,14 +7,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from currl.errors import CurrlError, check_integer, check_number
 from currl.tasks import Region, RegionSpec, Tasks, TaskSpace
+from currl.tasks.batch import FIRST_CODE
 from currl.teacher import Teacher
-from currl.teachers.unit_box import UnitBox, not_real_valued
+from currl.teachers.unit_box import UnitBox, code_at, not_real_valued
 
 SEARCH_EPISODES = 100
-_OUTWARDS = np.array([[-1.0], [1.0]])  # for the low and the high sides
 
 
 class Adr(Teacher):
@@ -66,35 +67,20 @@ class Adr(Teacher):
     def propose(self, n: int) -> Tasks:
         if self.search is not None:
             return self.space.sample(n, self.rng)
-        points = self.rng.uniform(self.sides[0], self.sides[1], (n, self.space.width))
-        rows = np.flatnonzero(self.rng.random(n) < self.boundary_share)
-        side, column = np.divmod(self.rng.integers(self.sides.size, size=len(rows)), self.space.width)
-        points[rows, column] = self.sides[side, column]
-        return self.space.from_codes(self.box.from_unit(points))
+        draws = self.rng.random((n, self.space.width + 1))
+        return self.space.from_codes(_draw(draws, self.sides, self.box.axes, self.boundary_share))
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
-        low, high = self.extremes = [
-            min(self.extremes[0], float(scores.min())),
-            max(self.extremes[1], float(scores.max())),
-        ]
+        listed = scores.tolist()
+        low, high = self.extremes = [min(self.extremes[0], *listed), max(self.extremes[1], *listed)]
         if self.search is not None:
             self._look_for_start(
                 np.concatenate([self.search, np.column_stack([self.box.to_unit(tasks.codes), scores])])
             )
             return
-        # Known by its value, so a result from before a side moved no longer counts.
-        on_side = tasks.codes[:, None] == self.box.from_unit(self.sides)  # (n, 2, width)
-        self.totals += np.tensordot(scores, on_side, 1)
-        self.counts += on_side.sum(axis=0)
-        if (full := self.counts >= self.window_episodes).any():
-            success = self.totals / np.maximum(self.counts, 1)
-            if low < 0 or high > 1:
-                # While all scores are equal, nothing speaks against a wider box.
-                success = (success - low) / (high - low) if high > low else np.ones_like(success)
-            moves = full * ((success >= self.widen_score).astype(float) - (success <= self.narrow_score))
-            moved = np.clip(self.sides + moves * _OUTWARDS * self.steps, 0, 1)
-            self.sides = np.where(moved[0] <= moved[1], moved, np.clip(moved.mean(axis=0), *self.sides))
-            self.totals[full] = self.counts[full] = 0
+        tally = self.sides, self.totals, self.counts
+        _count(np.ascontiguousarray(tasks.table), np.ascontiguousarray(scores), self.box.axes, *tally)
+        _move(*tally, self.steps, self.window_episodes, low, high, self.narrow_score, self.widen_score)
 
     def _look_for_start(self, results: np.ndarray) -> None:
         scores = results[:, -1]
@@ -116,3 +102,66 @@ class Adr(Teacher):
 
     def status(self) -> str:
         return "" if self.search is None else "looking for a task to start from"
+
+
+@njit(cache=True)
+def _draw(draws: np.ndarray, sides: np.ndarray, axes: np.ndarray, boundary_share: float) -> np.ndarray:
+    """Codes from (n, width + 1) uniform draws. The last of a row picks its side, if it gets one."""
+    n, width = len(draws), len(axes)
+    codes = np.empty((n, width))
+    for row in range(n):
+        side, on_axis = divmod(int(draws[row, width] / boundary_share * 2 * width), width)
+        for axis in range(width):
+            inside = sides[0, axis] + draws[row, axis] * (sides[1, axis] - sides[0, axis])
+            codes[row, axis] = code_at(
+                sides[side, axis] if side < 2 and axis == on_axis else inside, axes, axis
+            )
+    return codes
+
+
+@njit(cache=True)
+def _count(
+    table: np.ndarray,
+    scores: np.ndarray,
+    axes: np.ndarray,
+    sides: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """A side is known by its value, so a result from before it moved no longer counts."""
+    for side in range(2):
+        for axis in range(len(axes)):
+            code = code_at(sides[side, axis], axes, axis)
+            for row in range(len(table)):
+                if table[row, FIRST_CODE + axis] == code:
+                    totals[side, axis] += scores[row]
+                    counts[side, axis] += 1
+
+
+@njit(cache=True)
+def _move(
+    sides: np.ndarray,
+    totals: np.ndarray,
+    counts: np.ndarray,
+    steps: np.ndarray,
+    window: int,
+    low: float,
+    high: float,
+    narrow: float,
+    widen: float,
+) -> None:
+    """Judge each side that has a full window. `low` and `high` are the extremes of all scores."""
+    for axis in range(len(steps)):
+        was_low, was_high = sides[0, axis], sides[1, axis]
+        for side in range(2):
+            if counts[side, axis] >= window:
+                success = totals[side, axis] / counts[side, axis]
+                if low < 0 or high > 1:
+                    # While all scores are equal, nothing speaks against a wider box.
+                    success = (success - low) / (high - low) if high > low else 1.0
+                outwards = 1 if success >= widen else -1 if success <= narrow else 0
+                moved = sides[side, axis] + outwards * (2 * side - 1) * steps[axis]
+                sides[side, axis], totals[side, axis], counts[side, axis] = min(max(moved, 0.0), 1.0), 0, 0
+        if sides[0, axis] > sides[1, axis]:
+            middle = (sides[0, axis] + sides[1, axis]) / 2
+            sides[0, axis] = sides[1, axis] = min(max(middle, was_low), was_high)

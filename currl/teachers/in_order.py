@@ -4,6 +4,11 @@ Side by side, short episodes end first. Where success ends an episode, the first
 environments are all successes, whatever the true rate. In hand-out order they are a fair sample.
 """
 
+import math
+
+import numpy as np
+from numba import njit
+
 from currl.state import State, Stateful
 
 MOST_HELD = 16_384
@@ -25,34 +30,52 @@ class InOrder(Stateful):
 
     def restart(self, first_id: int) -> None:
         self.next_id = first_id
-        self.held: dict[int, float | None] = {}
+        self.held = np.zeros((0, 2))  # ids and their scores, by rising id
         self.gaps = 0
 
-    def add(self, ids: list[int], scores: list[float | None], issued: int, patience: int) -> list[float]:
-        """The scores that are now due. None fills the place of a task that does not count."""
+    def add(self, results: np.ndarray, issued: int, patience: int) -> list[float]:
+        """The scores now due, given (n, 2) ids and scores. NaN fills the place of one that does not count."""
         self.burst, self.issued = max(self.burst, issued - self.issued), issued
-        held, due = self.held, []
-        for task_id, score in zip(ids, scores, strict=True):
-            if task_id == self.next_id:
-                due.append(score)
-                self.next_id += 1
-                self.gaps -= self.next_id in held
-                while self.next_id in held:
-                    due.append(held.pop(self.next_id))
-                    self.next_id += 1
-            elif task_id < self.next_id or task_id in held or task_id >= issued:
-                due.append(score)
-            else:
-                held[task_id] = score
-                self.gaps += 1 - (task_id - 1 in held) - (task_id + 1 in held)
-        if held and len(held) >= min(patience * min(self.gaps, self.burst), MOST_HELD):
-            due += [held[task_id] for task_id in sorted(held)]
-            self.restart(max(held) + 1)
-        return [score for score in due if score is not None]
+        if len(results) > 1:
+            results = results.take(results[:, 0].argsort(kind="stable"), axis=0)
+        merged = _merge(self.held, results, self.next_id, issued, self.burst, patience)
+        due, self.held, self.next_id, self.gaps = merged
+        return due.tolist()
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "ids": list(self.held), "scores": list(self.held.values())}
+        ids, scores = self.held.T.tolist()
+        plain = {
+            "ids": list(map(int, ids)),
+            "scores": [None if math.isnan(each) else each for each in scores],
+        }
+        return {**super().state_dict(), **plain}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({name: state[name] for name in self.state_fields})
-        self.held = dict(zip(state["ids"], state["scores"], strict=True))
+        self.held = np.array([state["ids"], state["scores"]], np.float64).T[np.argsort(state["ids"])].copy()
+
+
+@njit(cache=True)
+def _merge(
+    held: np.ndarray, new: np.ndarray, next_id: int, issued: int, burst: int, patience: int
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The due scores, the results still held, the next id, and the gaps. Both arrays come sorted."""
+    scores, waiting = np.empty(len(held) + len(new)), np.empty((len(held) + len(new), 2))
+    due = waits = gaps = old = fresh = 0
+    while old + fresh < len(scores):
+        if fresh == len(new) or (old < len(held) and held[old, 0] <= new[fresh, 0]):
+            task_id, score, old = held[old, 0], held[old, 1], old + 1
+        else:
+            task_id, score, fresh = new[fresh, 0], new[fresh, 1], fresh + 1
+        last = waiting[waits - 1, 0] if waits else next_id
+        if last < task_id < issued:
+            gaps += not waits or task_id > last + 1
+            waiting[waits, 0], waiting[waits, 1], waits = task_id, score, waits + 1
+        else:  # its turn, or late, or told twice, or never handed out
+            next_id += task_id == next_id
+            scores[due], due = score, due + (score == score)
+    if waits and waits >= min(patience * min(gaps, burst), MOST_HELD):
+        for row in range(waits):
+            scores[due], due = waiting[row, 1], due + (waiting[row, 1] == waiting[row, 1])
+        next_id, waits, gaps = int(waiting[waits - 1, 0]) + 1, 0, 0
+    return scores[:due], waiting[:waits], next_id, gaps

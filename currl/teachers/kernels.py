@@ -1,5 +1,6 @@
-"""Two small tools for the compiled loops of the table-keeping teachers."""
+"""Small tools for the compiled loops of the table-keeping teachers."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,23 @@ def _prefetch(_context: Any, array: Any, position: Any) -> Any:
 
 
 prefetch: Any = intrinsic(_prefetch)  # called without the context
+
+
+def generator_address(rng: np.random.Generator) -> tuple[int, int]:
+    """What `next_random` needs in order to draw from `rng`, which the caller must keep alive."""
+    interface = rng.bit_generator.ctypes
+    return ctypes.c_size_t.from_buffer(interface.next_double).value, interface.state_address
+
+
+def _next_random(_context: Any, function: Any, state: Any) -> Any:
+    """`rng.random()` inside a kernel, through NumPy's C interface."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        pointer = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.DoubleType(), [pointer]).as_pointer()
+        return builder.call(builder.inttoptr(arguments[0], kind), [builder.inttoptr(arguments[1], pointer)])
+
+    return types.float64(function, state), generate
+
+
+next_random: Any = intrinsic(_next_random)

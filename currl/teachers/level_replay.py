@@ -71,27 +71,17 @@ class Plr(Teacher):
     def propose(self, n: int) -> Tasks:
         buffer = self.buffer
         table = self.fresh.take(n, lambda count: self.space.sample(count, self.rng)).table.copy()
-        tasks, replayed = Tasks(self.space, table), np.zeros(n, bool)
+        tasks = Tasks(self.space, table)
         chance = self.replay_probability if 2 * buffer.size >= len(buffer.codes) else 0
-        for row, codes in enumerate(tasks.codes):
-            # Drawing a stored level counts as a decision to replay, which gives the share of levels seen.
-            if self.rng.random() < chance or buffer.find(codes) is not None:
-                codes[:], replayed[row] = buffer.codes[buffer.draw(self.rng)], True
-                self.replays += 1
+        replayed = buffer.replay(tasks, chance, self.rng)
+        self.replays += int(np.count_nonzero(replayed))
         return tasks if self.trains_on_new_levels else tasks.marked(train=replayed)
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
-        buffer = self.buffer
-        if self.priority != "max_mc":
-            for codes, priority in zip(tasks.codes, signals[self.priority].tolist(), strict=True):
-                buffer.offer(codes, priority, 0)
-            return
-        for codes, best, value in zip(
-            tasks.codes, signals["return"].tolist(), signals["mean_value"].tolist(), strict=True
-        ):
-            if (slot := buffer.find(codes)) is not None:
-                best = max(best, buffer.best_returns.item(slot))
-            buffer.offer(codes, best - value, best)
+        if self.priority == "max_mc":
+            self.buffer.offer(tasks, np.negative(signals["mean_value"]), signals["return"])
+        else:
+            self.buffer.offer(tasks, signals[self.priority], np.zeros(len(scores)))
 
     def metrics(self) -> dict[str, float]:
         size = self.buffer.size

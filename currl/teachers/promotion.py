@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numba import njit
 
 from currl.errors import CurrlError, check_integer, check_number, whole
 from currl.state import State
@@ -15,13 +16,14 @@ from currl.tasks import Region, RegionSpec, Tasks, TaskSpace
 from currl.tasks.batch import ID, NO_ID
 from currl.teacher import Teacher
 from currl.teachers.in_order import InOrder
-from currl.teachers.share import Share
+from currl.teachers.share import Share, is_picked
 from currl.teachers.stock import Stock
 
 logger = logging.getLogger(__name__)
 
 PATIENCE_WINDOWS = 3  # of the default rule, on scores that are not success rates
 SCORES_A_GAP = 20  # an episode under way is waited for until it is under 5% of the results behind it
+_NO_LENGTHS = np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -138,38 +140,23 @@ class Stages(Teacher):
         return tasks
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
-        lengths = signals.get("length")
-        if lengths is not None and min(lengths.tolist()) < 0:
+        lengths = signals.get("length", _NO_LENGTHS)
+        if len(lengths) and min(lengths.tolist()) < 0:
             raise CurrlError(f"An episode's length cannot be {lengths.min():g}. Give its number of steps.")
-        if len(scores) == 1 and (task_id := int(tasks.table[0, ID])) != NO_ID:  # ten times faster than arrays
-            if task_id < self._first_id:
-                return
-            counts = not (self._has_side_tasks() and self._side.includes(task_id))
-            ids, told = [task_id], [scores.item() if counts else None]
-            steps = lengths.item() if counts and lengths is not None else 0
-        else:
-            counted, current = self._counted(tasks)
-            ids, told = tasks.ids[current].tolist(), scores[current].tolist()
-            for row in np.flatnonzero(~counted[current]).tolist():
-                told[row] = None
-            steps = 0 if lengths is None else float(lengths[counted].sum())
+        table, side = tasks.table, self._side.fraction if self._has_side_tasks() else 0.0
+        if NO_ID in table[:, ID].tolist():
+            kept = (tasks.ids != NO_ID) | self._region.contains(tasks)
+            table, scores, lengths = table[kept], scores[kept], lengths[kept] if len(lengths) else lengths
+        arrays = map(np.ascontiguousarray, (table, scores, lengths))
+        results, steps = _current(*arrays, self._first_id, self._side.offset, side)
         self._steps += steps
-        due = self._order.add(ids, told, self.issued, min(SCORES_A_GAP, self._rule.window_episodes))
+        due = self._order.add(results, self.issued, min(SCORES_A_GAP, self._rule.window_episodes))
         mean, demote = self._mean_after(due) if due else None, self._rule.demote_score
-        told_by_now = self.told + len(scores)
+        told_by_now = self.told + len(tasks)
         if mean is not None and demote is not None and mean < demote and self._stage:
             self._move(self._stage - 1, f"mean score {mean:.4g} is below {demote:g}", told_by_now)
         elif self._stage < self.n_stages - 1 and (reason := self._promotion(mean)):
             self._move(self._stage + 1, reason, told_by_now)
-
-    def _counted(self, tasks: Tasks) -> tuple[np.ndarray, np.ndarray]:
-        """Two masks: the tasks that count, and those together with this stage's side tasks."""
-        ids = tasks.ids
-        current = ids >= self._first_id
-        counted = current & ~self._side.includes(ids) if self._has_side_tasks() else current
-        if ids.min() == NO_ID:
-            counted = counted | ((ids == NO_ID) & self._region.contains(tasks))
-        return counted, current | counted
 
     def _mean_after(self, scores: list[float]) -> float | None:
         """Add `scores` to the window, and return its mean if it is full."""
@@ -232,3 +219,19 @@ class Stages(Teacher):
         super().load_state_dict(state)
         self._region, self._rule = self._lesson(stage)
         self._recent = deque(state["_recent"], self._rule.window_episodes)
+
+
+@njit(cache=True)
+def _current(
+    table: np.ndarray, scores: np.ndarray, lengths: np.ndarray, first_id: int, offset: int, side_share: float
+) -> tuple[np.ndarray, float]:
+    """The ids and scores that bear on this stage, with NaN for a side task's score, and the others' steps."""
+    results, count, steps = np.empty((len(table), 2)), 0, 0.0
+    for row in range(len(table)):
+        task_id = int(table[row, ID])
+        if task_id == NO_ID or task_id >= first_id:
+            counts = task_id == NO_ID or not is_picked(task_id, offset, side_share)
+            results[count, 0], results[count, 1] = task_id, scores[row] if counts else np.nan
+            steps += lengths[row] if counts and len(lengths) else 0.0
+            count += 1
+    return results[:count], steps

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from currl.state import Stateful
 
@@ -21,4 +22,9 @@ class Share(Stateful):
 
     def includes(self, ids: Any) -> Any:
         """A bool for an int, or a mask for an int64 array."""
-        return (ids * _GOLDEN_STEP + self.offset) & (_TURN - 1) < self.fraction * _TURN
+        return is_picked(ids, self.offset, self.fraction)
+
+
+@register_jitable
+def is_picked(ids: Any, offset: int, fraction: float) -> Any:
+    return (ids * _GOLDEN_STEP + offset) & (_TURN - 1) < fraction * _TURN

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numba import njit
 
 from currl.errors import CurrlError, check_integer, check_number, whole
 from currl.tasks import Choice, Index, RegionSpec, Tasks, TaskSpace
+from currl.tasks.batch import FIRST_CODE
 from currl.teacher import Teacher
 
 MAX_SKILLS = 1000
@@ -58,9 +60,13 @@ class SkillTeacher(Teacher):
     def propose(self, n: int) -> Tasks:
         codes = np.empty((n, self.space.width))
         real = not self.is_discovering
-        codes[:, SKILL] = self.best_skill if real else self.rng.choice(self.skills, n, p=self.weights)
+        codes[:, SKILL] = self.best_skill if real else self._draw_skills(n)
         codes[:, REAL_REWARD], codes[:, FIRST_ENV_CODE:] = real, self.target.sample(n, self.rng).codes
         return self.space.from_codes(codes)
+
+    def _draw_skills(self, n: int) -> np.ndarray:
+        totals = self.weights.cumsum()  # as `rng.choice` does, whose checks cost five times as much
+        return (totals / totals[-1]).searchsorted(self.rng.random(n), side="right")
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
         self.discovered_for += int(signals["length"] @ (tasks.codes[:, REAL_REWARD] == 0))
@@ -109,14 +115,28 @@ class Diayn(SkillTeacher):
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
         if self.is_discovering:  # afterwards the choice stands
-            skills = tasks.codes[:, SKILL].astype(np.int64)
-            self.tally *= (1 - 1 / (_EPISODES_A_SKILL * self.skills)) ** len(scores)
-            for row, values in zip(self.tally, (None, scores, signals["real_return"]), strict=True):
-                row += np.bincount(skills, values, self.skills)
+            fading = (1 - 1 / (_EPISODES_A_SKILL * self.skills)) ** len(scores)
+            _tally(
+                self.tally, fading, *map(np.ascontiguousarray, (tasks.table, scores, signals["real_return"]))
+            )
         super().observe(tasks, scores, **signals)
 
     def metrics(self) -> dict[str, float]:
         return {**super().metrics(), "best_skill": self.best_skill}
+
+
+@njit(cache=True, boundscheck=True)
+def _tally(
+    tally: np.ndarray, fading: float, table: np.ndarray, scores: np.ndarray, returns: np.ndarray
+) -> None:
+    for row in range(len(tally)):
+        for skill in range(tally.shape[1]):
+            tally[row, skill] *= fading
+    for row in range(len(table)):
+        skill = int(table[row, FIRST_CODE + SKILL])
+        tally[0, skill] += 1
+        tally[1, skill] += scores[row]
+        tally[2, skill] += returns[row]
 
 
 class Carml(SkillTeacher):

@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from currl.tasks import Array, Float, Index, Int, TaskSpace
+
+_LOW, _HIGH, _START, _SPAN, _IS_LOG, _IS_WHOLE = range(6)  # the columns of `UnitBox.axes`
 
 
 class UnitBox:
@@ -23,19 +26,41 @@ class UnitBox:
             self.low[columns], self.high[columns] = low, high
             self.is_log[columns] = isinstance(dimension, Float) and dimension.log
             self.is_whole[columns] = isinstance(dimension, Int)
-        self._start = self._straightened(self.low)
-        self._span = np.where(self.high > self.low, self._straightened(self.high) - self._start, 1)
-
-    def _straightened(self, codes: np.ndarray) -> np.ndarray:
-        return np.log(codes, out=codes.copy(), where=self.is_log)
+        start, stop = (np.log(ends, out=ends.copy(), where=self.is_log) for ends in (self.low, self.high))
+        span = np.where(self.high > self.low, stop - start, 1)
+        self.axes = np.column_stack([self.low, self.high, start, span, self.is_log, self.is_whole])
 
     def to_unit(self, codes: np.ndarray) -> np.ndarray:
-        return (self._straightened(np.clip(codes, self.low, self.high)) - self._start) / self._span
+        return _to_unit(np.array(codes, np.float64, order="C"), self.axes)
 
     def from_unit(self, unit: np.ndarray) -> np.ndarray:
-        codes = self._start + np.clip(unit, 0, 1) * self._span
-        np.exp(codes, out=codes, where=self.is_log)
-        return np.clip(np.where(self.is_whole, codes.round(), codes), self.low, self.high)
+        return _from_unit(np.array(unit, np.float64, order="C"), self.axes)
+
+
+@njit(cache=True, error_model="numpy")
+def _to_unit(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    for row in range(len(points)):
+        for axis in range(len(axes)):
+            code = min(max(points[row, axis], axes[axis, _LOW]), axes[axis, _HIGH])
+            straight = np.log(code) if axes[axis, _IS_LOG] else code
+            points[row, axis] = (straight - axes[axis, _START]) / axes[axis, _SPAN]
+    return points
+
+
+@njit(cache=True)
+def _from_unit(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    for row in range(len(points)):
+        for axis in range(len(axes)):
+            points[row, axis] = code_at(points[row, axis], axes, axis)
+    return points
+
+
+@njit(cache=True)
+def code_at(unit: float, axes: np.ndarray, axis: int) -> float:
+    """One number of `from_unit`, for kernels."""
+    code = axes[axis, _START] + min(max(unit, 0.0), 1.0) * axes[axis, _SPAN]
+    code = np.exp(code) if axes[axis, _IS_LOG] else np.rint(code) if axes[axis, _IS_WHOLE] else code
+    return min(max(code, axes[axis, _LOW]), axes[axis, _HIGH])
 
 
 def not_real_valued(space: TaskSpace) -> str | None:

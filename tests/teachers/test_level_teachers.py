@@ -8,32 +8,42 @@ from currl.agents import PPO
 from currl.teachers.level_buffer import LevelBuffer
 
 LEVELS = currl.TaskSpace(level=currl.Array(4, 0, 1000, np.int64, mutate=lambda values, rng: values // 2))
+NUMBERED = currl.TaskSpace(level=currl.Index(1000))
 
 
 def filled(priorities, capacity, temperature=1.0, staleness=0.0):
     buffer = LevelBuffer(1, capacity, temperature, staleness)
-    for level, priority in enumerate(priorities):
-        buffer.offer(np.array([float(level)]), priority, 0)
+    offer(buffer, range(len(priorities)), priorities)
     return buffer
+
+
+def offer(buffer, levels, priorities):
+    buffer.offer(NUMBERED.from_codes(np.c_[levels]), np.array(priorities, float), np.zeros(len(levels)))
+
+
+def draw(buffer, rng):
+    tasks = NUMBERED.from_codes([[0]])
+    buffer.replay(tasks, 1, rng)
+    return tasks[0]["level"]
 
 
 def test_draws_follow_the_formula():
     # Ranks 3, 1, 2 at β = ½ weigh 1/9, 1 and 1/4. The ages are 2, 1 and 0.
     expected = 0.6 * np.array([4, 36, 9]) / 49 + 0.4 * np.array([2, 1, 0]) / 3
     rng = np.random.default_rng(0)
-    draws = [filled([0.1, 5.0, 2.0], 3, 0.5, 0.4).draw(rng) for _ in range(3000)]
+    draws = [draw(filled([0.1, 5.0, 2.0], 3, 0.5, 0.4), rng) for _ in range(3000)]
     assert np.bincount(draws) / 3000 == pytest.approx(expected, abs=0.025)
 
 
 def test_a_draw_makes_a_level_fresh():
     buffer, rng = filled([1, 2], 2, staleness=1), np.random.default_rng(0)
-    assert [buffer.draw(rng) for _ in range(4)] == [0, 1, 0, 1]
+    assert [draw(buffer, rng) for _ in range(4)] == [0, 1, 0, 1]
 
 
 def test_a_full_buffer_takes_only_better_levels_and_never_a_duplicate():
     buffer = filled([3, 1, 2, 0.5, 1.5], 3)
     assert buffer.codes[:, 0].tolist() == [0, 4, 2]
-    buffer.offer(np.array([0.0]), -1, 0)
+    offer(buffer, [0], [-1])
     assert (buffer.size, buffer.priorities.tolist()) == (3, [-1, 1.5, 2])
 
 
