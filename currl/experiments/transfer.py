@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,11 @@ from currl.agents.sensitivity import draw_sensitivity, fisher_sensitivity, heat_
 from currl.errors import CurrlError, check_integer, check_number, unknown
 from currl.experiments.parallel import limited_threads
 from currl.experiments.problems import Env, load_problem
-from currl.methods.learners import make_learner
 from currl.methods.problem import Problem
 from currl.methods.progressive import column_settings
-from currl.tasks import Region, RegionSpec
-from currl.teachers import make_teacher
+from currl.methods.training import AgentTraining
+from currl.tasks import Region, RegionSpec, Tasks
 from currl.wrappers.model_policy import own_randomness
-from currl.wrappers.recipe import EnvRecipe
-from currl.wrappers.vec_env import vec_env_from
 
 SCRATCH, HEAD_ONLY, FINE_TUNE, RANDOM_COLUMN, PROGRESSIVE = ARMS = (
     "scratch",
@@ -110,68 +108,65 @@ def measure_transfer(
     check_number("worst_score", worst_score)
     settings = column_settings(problem, **network or {})
 
-    def train(arm: str, name: str, source: Any = None) -> tuple[Any, np.ndarray]:
-        # All arms meet a task with one seed.
-        model = _start(
-            problem, tasks[name], (seed, names.index(name)), settings | {**(arm_options or {}).get(arm, {})}
+    @contextlib.contextmanager
+    def trained(arm: str, name: str, source: Any = None) -> Iterator[tuple[AgentTraining, np.ndarray]]:
+        options = settings | {**(arm_options or {}).get(arm, {})}
+        own = replace(
+            problem, teacher="target", target=tasks[name], teacher_options={}, learner_options=options
         )
-        if source is not None:
-            model.policy.load_state_dict(source)
-        if arm == HEAD_ONLY:
-            model.policy.train_head_only()
-        elif arm in (RANDOM_COLUMN, PROGRESSIVE):
-            model.policy.add_column()
-        return model, _learning_curve(model, steps)
+        # All arms meet a task with one seed.
+        with contextlib.closing(AgentTraining(own, (seed, names.index(name)))) as training:
+            policy = training.model.policy
+            if source is not None:
+                policy.load_state_dict(source)
+            if arm == HEAD_ONLY:
+                policy.train_head_only()
+            elif arm in (RANDOM_COLUMN, PROGRESSIVE):
+                policy.add_column()
+            training.link.log = tally = _Tally(training, steps)
+            training.run(steps)
+            yield training, tally.curve()
 
     curves = {arm: np.full((len(sources), len(names), _CURVE_POINTS), np.nan) for arm in ARMS}
-    shares, trained = {}, {}
+    shares, weights = {}, {}
     with limited_threads(1), own_randomness(seed):
         for target, name in enumerate(names):
             rows = [row for row, source in enumerate(sources) if source != name]
             for arm in _SOURCELESS if rows else (SCRATCH,):
-                model, curves[arm][rows, target] = train(arm, name)
-                if arm == SCRATCH and name in sources:
-                    if (remaining := (source_steps or steps) - model.num_timesteps) > 0:
-                        model.learn(remaining, reset_num_timesteps=False, log_interval=None)
-                    trained[name] = model.policy.state_dict()
-                model.env.close()
+                with trained(arm, name) as (training, curves[arm][rows, target]):
+                    if arm == SCRATCH and name in sources:
+                        training.run(source_steps or steps)
+                        weights[name] = training.model.policy.state_dict()
         for row, source in enumerate(sources):
             for target, name in enumerate(names):
                 for arm in (HEAD_ONLY, FINE_TUNE, PROGRESSIVE) if name != source else ():
-                    model, curves[arm][row, target] = train(arm, name, trained[source])
-                    if arm == PROGRESSIVE:
-                        seen = play(model, tasks[name], model.n_envs, seed).sample(_SENSITIVITY_SAMPLES)
-                        shares[row, target] = fisher_sensitivity(model.policy, seen)
-                    model.env.close()
+                    with trained(arm, name, weights[source]) as (training, curves[arm][row, target]):
+                        if arm == PROGRESSIVE:
+                            model = training.model
+                            seen = play(model, tasks[name], model.n_envs, seed).sample(_SENSITIVITY_SAMPLES)
+                            shares[row, target] = fisher_sensitivity(model.policy, seen)
     sensitivity = np.full((len(sources), len(names), *next(iter(shares.values())).shape), np.nan)
     for pair, each in shares.items():
         sensitivity[pair] = each
     return Transfer(sources, names, steps, worst_score, curves, sensitivity)
 
 
-def _start(problem: Problem, task: RegionSpec, seeds: tuple[int, int], settings: dict[str, Any]) -> Any:
-    teacher_seed, learner_seed = (np.random.SeedSequence(seeds).generate_state(2) >> 2).tolist()
-    teacher = make_teacher("target", problem.space, teacher_seed, target=task)
-    recipe = EnvRecipe(problem.env, problem.apply, problem.score, problem.env_kwargs)
-    env = vec_env_from(recipe, teacher, settings["n_envs"], problem.vec_env_cls, check=False)
-    return make_learner(problem.learner, env, learner_seed, settings)
+class _Tally:
+    """Stands in for a run's log, and sums the scores of the episodes that end in each equal part of it."""
 
+    def __init__(self, training: AgentTraining, steps: int) -> None:
+        self._training, self._steps = training, steps
+        self._totals, self._counts = np.zeros((2, _CURVE_POINTS))
 
-def _learning_curve(model: Any, steps: int) -> np.ndarray:
-    """The mean score of the episodes that ended in each equal part of the run; gaps are interpolated."""
-    totals, counts = np.zeros((2, _CURVE_POINTS))
+    def hear(self, tasks: Tasks, scores: Any) -> None:
+        if (part := self._training.steps * _CURVE_POINTS // self._steps) < _CURVE_POINTS:
+            self._totals[part] += np.sum(scores)
+            self._counts[part] += len(scores)
 
-    def hear(_: Any, scores: Any) -> None:
-        if (part := model.num_timesteps * _CURVE_POINTS // steps) < _CURVE_POINTS:
-            totals[part] += np.sum(scores)
-            counts[part] += len(scores)
-
-    feed = model.env.unwrapped.feed
-    feed.listener = hear
-    model.learn(steps, log_interval=None)
-    feed.listener = None
-    if not len(heard := np.flatnonzero(counts)):
-        raise CurrlError(
-            f"No episode ended in {steps:,} steps, so there is no learning curve. Give more steps."
-        )
-    return np.interp(np.arange(_CURVE_POINTS), heard, totals[heard] / counts[heard])
+    def curve(self) -> np.ndarray:
+        """Each part's mean; gaps are interpolated."""
+        if not len(heard := np.flatnonzero(self._counts)):
+            raise CurrlError(
+                f"No episode ended in {self._steps:,} steps, so there is no learning curve. Give more steps."
+            )
+        return np.interp(np.arange(_CURVE_POINTS), heard, self._totals[heard] / self._counts[heard])

@@ -9,18 +9,14 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from currl.errors import CurrlError
 from currl.methods.learners import make_learner
-from currl.methods.method import Method
-from currl.methods.reverse import _CountWalks
+from currl.methods.method import ExtraStepsMethod
 from currl.teachers.paired import ANTAGONIST
 
 _LEARNERS = ("currl-ppo", "currl-lstm")  # those that let another player train in their environments
 
 
-class PairedMethod(Method):
+class PairedMethod(ExtraStepsMethod):
     """The run's learner is the protagonist. The antagonist is saved with it, as one of its players."""
-
-    state_fields = ("counted_steps",)
-    counted_steps = 0
 
     def join(self, model: BaseAlgorithm) -> list[BaseCallback]:
         if self.problem.learner not in _LEARNERS:
@@ -34,4 +30,4 @@ class PairedMethod(Method):
         protagonist.players[ANTAGONIST] = make_learner(
             self.problem.learner, protagonist.env, protagonist.seed + 2**30, settings
         )
-        return [_CountWalks(self)]  # type: ignore[arg-type]
+        return super().join(model)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from currl.methods.training import AgentTraining
     from currl.wrappers.apply import ApplySpec, EnvSource
+    from currl.wrappers.recipe import EnvRecipe
     from currl.wrappers.scoring import ScoreSpec
 
 
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 class Problem(BaseProblem):
     """`env`, `apply`, `score`, `env_kwargs` and `vec_env_cls` are as in `make_vec_env`.
 
-    `learner_options` go to the learner's constructor, apart from `n_envs`, `normalize` and `shared_layers`.
+    `learner_options` go to the learner's constructor, apart from `n_envs`, `normalize`, `shared_layers`
+    and `final_learning_rate`.
     `pictures(training, final)` adds pictures to TensorBoard and the run folder.
     """
 
@@ -40,6 +42,12 @@ class Problem(BaseProblem):
         super().__post_init__()
         if self.learner not in LEARNERS:
             raise unknown("learner", self.learner, LEARNERS)
+
+    @property
+    def recipe(self) -> EnvRecipe:
+        from currl.wrappers.recipe import EnvRecipe
+
+        return EnvRecipe(self.env, self.apply, self.score, self.env_kwargs)
 
     def start(self, seed: int) -> AgentTraining:
         from currl.methods.training import AgentTraining

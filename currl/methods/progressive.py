@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -147,21 +147,6 @@ class ProgressCompress(AddColumns):
         policy.actions[0].requires_grad_(False)
 
 
-class _ColumnPlayground(Playground):
-    """Each task is played by its own column."""
-
-    method: ProgressiveMethod
-
-    def play(self, tasks: Tasks, policy: Policy, seed: int, after_step: Callable | None = None) -> Played:
-        columns, scores, steps = self.method.growth.columns_of(tasks), np.empty(len(tasks)), 0
-        for column in np.unique(columns).tolist():
-            rows = np.flatnonzero(columns == column)
-            with self.method.model.policy.serving(column):
-                played = super().play(tasks[rows], policy, seed, after_step)
-            scores[rows], steps = played.scores, steps + played.steps
-        return Played(scores, {}, steps)
-
-
 def column_settings(problem: Problem, **network: Any) -> dict[str, Any]:
     """The problem's learner settings, with its network turned into one column."""
     if problem.learner not in _LEARNERS:
@@ -200,10 +185,15 @@ class ProgressiveMethod(Method):
         self.model: Any = model
         return [self.growth]
 
-    def playground(self, n_envs: int) -> Playground:
-        playground = _ColumnPlayground(self.recipe, self.problem.space, n_envs)
-        playground.method = self
-        return playground
+    def play(self, playground: Playground, tasks: Tasks, policy: Policy, seed: int) -> Played:
+        """Each task is played by its own column."""
+        columns, scores, steps = self.growth.columns_of(tasks), np.empty(len(tasks)), 0
+        for column in np.unique(columns).tolist():
+            rows = np.flatnonzero(columns == column)
+            with self.model.policy.serving(column):
+                played = playground.play(tasks[rows], policy, seed)
+            scores[rows], steps = played.scores, steps + played.steps
+        return Played(scores, {}, steps)
 
     def pictures(self, final: bool) -> dict[str, np.ndarray]:
         from matplotlib.figure import Figure

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
@@ -10,21 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from stable_baselines3.common.logger import KVWriter, Logger
 
-from currl.errors import check_integer
 from currl.methods import METHODS
 from currl.methods.learners import make_learner
 from currl.methods.method import Method
 from currl.problem import Training, two_seeds
 from currl.state import State
 from currl.tasks import Tasks
-from currl.wrappers.batched_vec_env import BatchedVecEnv
 from currl.wrappers.callback import TeacherLink, check_learner_signals
 from currl.wrappers.checkpoint import BetweenRollouts
 from currl.wrappers.model_policy import ModelPolicy, own_randomness
 from currl.wrappers.model_state import load_model_state, model_state
 from currl.wrappers.playing import Playground
 from currl.wrappers.teacher_log import TeacherLog
-from currl.wrappers.vec_env import MAX_ENVS
 
 if TYPE_CHECKING:
     from currl.methods.problem import Problem
@@ -37,7 +35,7 @@ class AgentTraining(Training):
     state_fields = ("method", "log")
     problem: Problem
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int | tuple[int, ...]) -> None:
         self.problem = problem
         teacher_seed, learner_seed = two_seeds(seed)
         method_class = METHODS.get(problem.teacher, Method)
@@ -45,13 +43,16 @@ class AgentTraining(Training):
         self.teacher = self.method.teacher
         self.log = TeacherLog(self.teacher)
         settings = self.method.learner_settings()
-        self.env = self.method.training_env(check_integer("n_envs", settings["n_envs"], 1, MAX_ENVS))
-        self.model: Any = make_learner(problem.learner, self.env, learner_seed, settings)
-        check_learner_signals(self.env.feed, self.model)
-        self._scalars = _LatestScalars()
-        self.model.set_logger(Logger(None, [self._scalars]))
-        self._between = BetweenRollouts()
-        self._callbacks = [self._between, TeacherLink(self.log), *self.method.join(self.model)]
+        self.env = self.method.training_env(settings["n_envs"])
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(self.env.close)  # it may have worker processes
+            self.model: Any = make_learner(problem.learner, self.env, learner_seed, settings)
+            check_learner_signals(self.env.feed, self.model)
+            self._scalars = _LatestScalars()
+            self.model.set_logger(Logger(None, [self._scalars]))
+            self._between, self.link = BetweenRollouts(), TeacherLink(self.log)
+            self._callbacks = [self._between, self.link, *self.method.join(self.model)]
+            on_error.pop_all()
         self._playgrounds: dict[int, Playground] = {}
 
     @property
@@ -64,12 +65,13 @@ class AgentTraining(Training):
         self.model.learn(remaining, self._callbacks, log_interval=None, reset_num_timesteps=False)
 
     def evaluate(self, tasks: Tasks, seed: int) -> tuple[np.ndarray, int]:
-        batched = isinstance(self.env, BatchedVecEnv)
-        n_envs = min(len(tasks), _BATCHED_EVALUATION_ENVS if batched else _OUTSIDE_EVALUATION_ENVS)
+        n_envs = min(
+            len(tasks), _BATCHED_EVALUATION_ENVS if self.method.is_batched else _OUTSIDE_EVALUATION_ENVS
+        )
         with own_randomness(seed):
             if n_envs not in self._playgrounds:
                 self._playgrounds[n_envs] = self.method.playground(n_envs)
-            played = self._playgrounds[n_envs].play(tasks, ModelPolicy(self.model, seed), seed)
+            played = self.method.play(self._playgrounds[n_envs], tasks, ModelPolicy(self.model, seed), seed)
         return played.scores, played.steps
 
     def export(self, folder: Path) -> None:

@@ -8,9 +8,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import currl
 from currl.envs.key_door_light import BatchedKeyDoorLight
-from currl.experiments.problems import load, load_problem
+from currl.experiments.problems import load_problem
 from currl.experiments.reproductions import goal_gan as reproduction
-from currl.experiments.training import started
+from currl.experiments.training import training_on
 from currl.methods.films import film
 from currl.storage import Checkpoints
 from currl.teachers.drill import same
@@ -21,16 +21,13 @@ SMALL = {
 }
 
 
-def training_on(env, **settings):
-    config, problem = load(env, **settings)
-    return started(problem, config)
-
-
 def test_goal_gan_learns_the_narrow_mass_where_uniform_goals_give_no_reward():
-    with training_on("point-mass-4", teacher="goal-gan") as (problem, training):
+    with training_on("point-mass-4", teacher="goal-gan") as training:
+        problem = training.problem
         training.run(1_000_000, lambda: None)
         assert training.evaluate(problem.evaluation_tasks(200, np.random.default_rng(0)), 0)[0].mean() > 0.4
-    with training_on("point-mass-4", teacher="uniform") as (problem, training):
+    with training_on("point-mass-4", teacher="uniform") as training:
+        problem = training.problem
         training.run(100_000, lambda: None)
         assert np.mean(training.model.ep_success_buffer) < 0.02
 
@@ -49,7 +46,7 @@ def test_a_resumed_run_is_bit_identical(teacher, tmp_path):
 
     ends = []
     for stage in ("unbroken", "interrupted", "resumed"):
-        with training_on("point-maze", teacher=teacher, **SMALL) as (_, training), contextlib.suppress(Saved):
+        with training_on("point-maze", teacher=teacher, **SMALL) as training, contextlib.suppress(Saved):
             if stage == "resumed":
                 training.load_state_dict(checkpoints.load()[0])
                 rounds = training.teacher.rounds

@@ -36,13 +36,13 @@ ARMS: dict[str, dict[str, Any]] = {
 }
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Record(Curve):
     """One run. Its scores are coverages."""
 
-    success: np.ndarray  # on each feasible goal, at the end
-    intermediate_share: float | None
-    snapshots: list[dict[str, Any]]
+    success: Any = None  # on each feasible goal, at the end
+    intermediate_share: float | None = None
+    snapshots: Any = ()
 
 
 Records = dict[str, dict[str, list[Record]]]  # by environment and arm; one a seed

@@ -1,8 +1,5 @@
 """Self-play in `currl train`."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from currl.methods.method import Method
@@ -13,34 +10,25 @@ from currl.teachers.self_play import SelfPlay
 from currl.wrappers.playing import Played, Playground, Policy
 from currl.wrappers.teacher_log import figure_pixels
 
-_OUTSIDE_EVALUATION_ENVS = 8
-
-
-class _EmptyGoalPlayground(Playground):
-    """The environment as it is. Only Bob's policy is shown the empty goal."""
-
-    with_empty_goal: Callable[[Any], Any]
-
-    def play(self, tasks: Tasks, policy: Policy, seed: int, after_step: Callable | None = None) -> Played:
-        return super().play(
-            tasks, lambda seen, starts: policy(self.with_empty_goal(seen), starts), seed, after_step
-        )
-
 
 class SelfPlayMethod(Method):
     """Alice belongs to the training environment, and is saved with it."""
 
     teacher: SelfPlay
+    env: SelfPlayVecEnv
 
-    def training_env(self, n_envs: int) -> SelfPlayVecEnv:
-        self.env = SelfPlayVecEnv(self.recipe, self.teacher, n_envs, self.problem.vec_env_cls)
-        return self.env
+    @property
+    def is_batched(self) -> bool:
+        return not isinstance(self.env.batch.arena, OutsideArena)
+
+    def play(self, playground: Playground, tasks: Tasks, policy: Policy, seed: int) -> Played:
+        """The environment is as it is. Only Bob's policy is shown the empty goal."""
+        return playground.play(
+            tasks, lambda seen, starts: policy(self.env.with_empty_goal(seen), starts), seed
+        )
 
     def playground(self, n_envs: int) -> Playground:
-        if isinstance(self.env.batch.arena, OutsideArena):
-            n_envs = min(n_envs, _OUTSIDE_EVALUATION_ENVS)
-        playground = _EmptyGoalPlayground(self.recipe, self.problem.space, n_envs)
-        playground.with_empty_goal = self.env.with_empty_goal
+        playground = super().playground(n_envs)
         if type(batch := getattr(playground.venv, "batch", None)) in ARENAS:
             ARENAS[type(batch)](batch, None)  # which gives the batch's observations Bob's form, for films
         return playground

@@ -10,21 +10,18 @@ from currl.methods.skills.vec_env import SkillPlayground, SkillVecEnv
 from currl.methods.skills.worlds import BatchedWorld
 from currl.teachers.skills import SkillTeacher
 
-_OUTSIDE_EVALUATION_ENVS = 8
-
 
 class SkillMethod(Method):
     """The reward model belongs to the training environment, and is saved with it."""
 
     teacher: SkillTeacher
+    env: SkillVecEnv
 
-    def training_env(self, n_envs: int) -> SkillVecEnv:
-        self.env = SkillVecEnv(self.recipe, self.teacher, n_envs, self.problem.vec_env_cls)
-        return self.env
+    @property
+    def is_batched(self) -> bool:
+        return isinstance(self.env.batch.world, BatchedWorld)
 
     def playground(self, n_envs: int) -> SkillPlayground:
-        if not isinstance(self.env.batch.world, BatchedWorld):
-            n_envs = min(n_envs, _OUTSIDE_EVALUATION_ENVS)
         return SkillPlayground(self.recipe, self.teacher, self.problem.space, n_envs)
 
 

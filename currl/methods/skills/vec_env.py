@@ -60,14 +60,6 @@ class SkillPlayground(Playground):
 
     venv: SkillVecEnv
 
-    def __init__(
-        self,
-        recipe: EnvRecipe,
-        teacher: SkillTeacher,
-        space: TaskSpace,
-        n_envs: int,
-        needs: tuple[str, ...] = (),
-    ) -> None:
+    def __init__(self, recipe: EnvRecipe, teacher: SkillTeacher, space: TaskSpace, n_envs: int) -> None:
         self._script = _Script(space)
-        self._script.needs = needs
         self.venv = SkillVecEnv(recipe, teacher, n_envs, script=self._script)
