@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := minigrid atari robotics contrib ray mnist pretrained
 
-.PHONY: demo test
+.PHONY: demo test test-oldest
 
 demo: .venv/installed
 	$(BIN)/currl compare key-door-light --teachers target,uniform,auto --seeds 5 --steps 4000000 --until 0.9
@@ -12,6 +13,18 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The same tests on the lowest version of each dependency that pyproject.toml allows.
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest -n 2 --dist loadfile
+
+# The last install adds the test tools, and keeps the versions already chosen.
+.venv-oldest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet uv
+	$(@D)/bin/uv pip install --quiet -p $(@D) --resolution lowest-direct -r pyproject.toml $(EXTRAS:%=--extra %)
+	$(@D)/bin/uv pip install --quiet -p $(@D) -e ".[dev]"
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
