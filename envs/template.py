@@ -1,8 +1,8 @@
-"""A template for your own environment. Copy it, change the two parts, and run:
+"""A template for your own environment, which `currl new` copies. Change the two parts, and run:
 
-currl check envs/template.py
-currl train envs/template.py --until 0.95
-currl compare envs/template.py --teachers target,auto --seeds 5
+currl check FILE
+currl train FILE --until 0.95
+currl compare FILE --teachers target,auto --seeds 5
 """
 
 import gymnasium

@@ -19,6 +19,7 @@ def check(env: Env, *, steps: int = 20_000, max_seconds: float = 60.0) -> int:
     """
     from currl.experiments.problems import load_problem
     from currl.methods.problem import Problem
+    from currl.teachers import teacher_names
     from currl.wrappers.check import check_env
 
     problem = load_problem(env)
@@ -27,8 +28,10 @@ def check(env: Env, *, steps: int = 20_000, max_seconds: float = 60.0) -> int:
     arguments = problem.env, problem.space, problem.apply, problem.score, problem.env_kwargs
     findings = check_env(*arguments, steps=steps, max_seconds=max_seconds)
     width = min(shutil.get_terminal_size().columns, 110)
-    for finding in findings:
-        print(textwrap.fill(str(finding), width, subsequent_indent="  ", break_on_hyphens=False))
-    faults = sum(finding.is_fault for finding in findings)
+    faults, lines = sum(finding.is_fault for finding in findings), list(map(str, findings))
+    if not faults:
+        lines.append(f"Teachers that take this space: {', '.join(teacher_names(problem.space))}.")
+    for line in lines:
+        print(textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False))
     print(f"{env}: {faults or 'no'} {'fault' if faults == 1 else 'faults'} found.")
     return int(faults > 0)

@@ -1,17 +1,39 @@
 """`currl train`, `compare`, `resume`, `eval` and `report`."""
 
 import json as json_module
+import re
 import shlex
 import sys
+from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from currl.cli.output import print_table
 
+_MULTIPLES = {"k": 10**3, "M": 10**6, "G": 10**9}
+
+
+def _count(_: Any, tokens: Sequence[Token]) -> int:
+    """Reads a number as people write it, and as the tables print it."""
+    text = re.sub(r",(?=\d{3}\b)", "", tokens[0].value)
+    try:
+        unit = _MULTIPLES.get(text[-1:])
+        number = Fraction(text[:-1]) * unit if unit else Fraction(str(float(text)))
+    except (ValueError, ZeroDivisionError):
+        number = None
+    if number is None or number.denominator != 1:
+        raise ValueError("Write a whole number, such as 200000, 2e5, 200k or 0.2M.")
+    return int(number)
+
+
 Env = Annotated[str, Parameter(help="A name from `currl list`, a TOML config, or a Python file.")]
-Steps = Annotated[int | None, Parameter(help="The budget in environment steps, the teacher's own included.")]
+Count = Annotated[int | None, Parameter(converter=_count)]
+Steps = Annotated[
+    Count, Parameter(help="The budget in steps, the teacher's own included, such as 200k or 5M.")
+]
 Until = Annotated[float | None, Parameter(help="Stop once the score on the target reaches this.")]
 Learner = Annotated[str | None, Parameter(help="A learner from `currl list`, such as ppo, dqn or sac.")]
 Out = Annotated[Path | None, Parameter(help="A new folder. By default, one under runs/.")]
@@ -89,7 +111,7 @@ def compare(
     )
 
 
-def resume(folder: Path, *, steps: int | None = None, workers: Workers = None, ray: Ray = None) -> None:
+def resume(folder: Path, *, steps: Count = None, workers: Workers = None, ray: Ray = None) -> None:
     """Finish a run or a comparison from its last good checkpoints.
 
     Parameters
@@ -149,17 +171,25 @@ def evaluate(
 
 def report(folder: Path) -> None:
     """Write report.html, with figures and CSV files, for a comparison or a run, finished or not."""
-    from currl.experiments import reporting
+    from currl.experiments.comparison import Comparison
+    from currl.experiments.reporting import write_report
+    from currl.experiments.verdict import summarise
 
-    print(f"Written to {reporting.report(folder)}")
+    comparison = Comparison.read(folder)
+    summary = summarise(comparison)
+    _print_summary(summary, write_report(comparison, summary))
+
+
+def _print_summary(summary: dict[str, Any], page: Path) -> None:
+    from currl.experiments.verdict import table_rows
+
+    print_table(table_rows(summary))
+    print(f"{summary['verdict']}\nThe report: {page}")
 
 
 def _print_result(result: Any) -> None:
     if hasattr(result, "summary"):
-        from currl.experiments.verdict import table_rows
-
-        print_table(table_rows(result.summary))
-        print(f"{result.verdict}\nThe report: {result.folder / 'report.html'}")
+        _print_summary(result.summary, result.folder / "report.html")
     else:
         solved = "no" if result.solved_at is None else f"at {result.solved_at:,} steps"
         row = [f"{result.steps:,}", f"{result.seconds:.1f}", f"{result.score:.4g}", solved]

@@ -19,6 +19,8 @@ PANELS_ACROSS = 3
 _GAP = 0.08  # between stacked arms, as a share of an arm's height
 _LINE_STYLES = ("-", "--", ":", "-.")
 _MOST_LABELLED_ARMS = 8
+_TASKS_A_CELL = 8
+_FEWEST_PERIODS = 4
 
 
 def learning_curves(comparison: Comparison) -> Figure:
@@ -44,9 +46,15 @@ def learning_curves(comparison: Comparison) -> Figure:
 
 
 def sampling(
-    shares: Mapping[str, Mapping[str, tuple[list[str], np.ndarray]]], names: list[str], horizon: int
+    shares: Mapping[str, Mapping[str, tuple[list[str], np.ndarray]]],
+    names: list[str],
+    horizon: int,
+    episodes: int,
 ) -> Figure:
-    """`shares` is by arm and then by dimension. Each of `names` gets a panel, blank for arms that lack it."""
+    """`shares` is by arm and then by dimension. Each of `names` gets a panel, blank for arms that lack it.
+
+    Where an arm has as few as `episodes`, periods are merged, so that chance does not look like a pattern.
+    """
     figure = Figure(
         figsize=(2.5 + 3.4 * len(names), 1.1 + _arm_inches(len(shares), 1.2) * len(shares)),
         layout="constrained",
@@ -59,6 +67,8 @@ def sampling(
             arm: each[name][1] * len(labels) if name in each and each[name][0] == labels else np.nan * table
             for arm, each in shares.items()
         }
+        periods = max(episodes // (_TASKS_A_CELL * len(labels)), _FEWEST_PERIODS)
+        blocks = {arm: _merged(block, periods) for arm, block in blocks.items()}
         top = max(2.0, float(np.nanquantile(np.concatenate(list(blocks.values())), 0.995)))
         ticks = np.unique(np.linspace(0, len(labels) - 1, 4).round().astype(int))
         image = _stack(
@@ -72,6 +82,14 @@ def sampling(
             label=f"{name}: tasks, as a multiple of an even share",
         )
     return figure
+
+
+def _merged(block: np.ndarray, periods: int) -> np.ndarray:
+    """(bins, at most `periods`): the means of equally many neighbouring columns, leaving out NaN."""
+    periods = max(
+        count for count in range(1, block.shape[1] + 1) if block.shape[1] % count == 0 and count <= periods
+    )
+    return np.ma.masked_invalid(block).reshape(len(block), periods, -1).mean(axis=2).filled(np.nan)
 
 
 def mastery(pooled: Mapping[str, PooledMastery], horizon: int) -> Figure:

@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from currl.experiments import figures
-from currl.experiments.comparison import Comparison
+from currl.experiments.comparison import Comparison, RunRecord
 from currl.experiments.pooling import PooledMastery, pooled_mastery, task_shares
 from currl.experiments.problems import short_name
 from currl.experiments.verdict import METRICS, summarise, table_rows
@@ -46,11 +46,12 @@ def write_report(comparison: Comparison, summary: dict[str, Any]) -> Path:
     groups = [
         dimensions[at : at + figures.PANELS_ACROSS] for at in range(0, len(dimensions), figures.PANELS_ACROSS)
     ]
+    episodes = min((_episodes(runs[arm]) for arm in shares), default=0)
     with matplotlib.rc_context(_STYLE):
         pictures = {
             "curves": [_saved(figures.learning_curves(comparison), files / "curves")],
             "sampling": [
-                _saved(figures.sampling(shares, names, horizon), files / f"sampling-{number}")
+                _saved(figures.sampling(shares, names, horizon, episodes), files / f"sampling-{number}")
                 for number, names in enumerate(groups, 1)
             ],
             "mastery": [_saved(figures.mastery(mastery, horizon), files / "mastery")] if mastery else [],
@@ -73,6 +74,11 @@ def write_report(comparison: Comparison, summary: dict[str, Any]) -> Path:
     with replacing(comparison.folder / PAGE) as file:
         file.write(page.encode())
     return comparison.folder / PAGE
+
+
+def _episodes(runs: list[RunRecord]) -> int:
+    """How many tasks an arm has played."""
+    return int(sum(run.record["tasks"]["totals"][:, :1, 0].sum() for run in runs if run.record))
 
 
 def _saved(figure: Figure, stem: Path) -> str:

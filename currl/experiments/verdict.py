@@ -1,7 +1,7 @@
 """Did the curriculum help? Each arm's figures, and one sentence that judges them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,10 +43,11 @@ def summarise(comparison: Comparison) -> dict[str, Any]:
     for name, (verdict, p_value) in judge(differences).items():
         teachers[name] |= {"verdict": verdict, "p_value": p_value}
     unfinished = sum(run.result is None for runs in comparison.runs.values() for run in runs)
+    sentences = [_sentence(teachers, differences), *_caveats(comparison, unfinished)]
     return {
         "seeds": comparison.seeds,
         "unfinished_runs": unfinished,
-        "verdict": _sentence(teachers, differences, unfinished),
+        "verdict": " ".join(sentences),
         "teachers": teachers,
     }
 
@@ -95,15 +96,40 @@ def _paired_differences(values: list[float | None], baseline: list[float | None]
     return np.array([own - theirs for own, theirs in pairs if own is not None and theirs is not None])
 
 
-def _sentence(teachers: dict[str, Any], differences: Mapping[str, np.ndarray], unfinished: int) -> str:
-    caveat = (
-        f" {unfinished} of the runs {'is' if unfinished == 1 else 'are'} unfinished." if unfinished else ""
-    )
+def _caveats(comparison: Comparison, unfinished: int) -> Iterator[str]:
+    """What makes a verdict say less than it seems to."""
+    if unfinished:
+        yield f"{unfinished} of the runs {'is' if unfinished == 1 else 'are'} unfinished."
+        return
+    runs = comparison.runs
+    scores = np.concatenate([run.curve[:, 2] for each in runs.values() for run in each])
+    if len(scores) and np.ptp(scores) == 0:
+        yield f"Every evaluation scored {scores[0]:g}, so nothing tells the teachers apart: try more steps."
+    twins = [
+        arm.name
+        for arm in comparison.arms
+        if arm.baseline is not None and all(map(_same_training, runs[arm.name], runs[arm.baseline]))
+    ]
+    if twins:
+        yield (
+            f"{', '.join(twins)} played exactly the tasks that uniform did. Some teachers start that way, "
+            "and need more episodes to depart from it."
+        )
+
+
+def _same_training(first: RunRecord, second: RunRecord) -> bool:
+    if first.record is None or second.record is None:
+        return False
+    totals = first.record["tasks"]["totals"]
+    return totals.any() and np.array_equal(totals, second.record["tasks"]["totals"])
+
+
+def _sentence(teachers: dict[str, Any], differences: Mapping[str, np.ndarray]) -> str:
     if not differences:
-        return f"No verdict: that takes a teacher to compare with uniform sampling.{caveat}"
+        return "No verdict: that takes a teacher to compare with uniform sampling."
     seeds = min(map(len, differences.values()))
     if all(teachers[name]["verdict"] == TOO_FEW for name in differences):
-        return f"Too few seeds for a verdict: {seeds}, where it takes at least {MIN_SEEDS}.{caveat}"
+        return f"Too few seeds for a verdict: {seeds}, where it takes at least {MIN_SEEDS}."
     wording = {
         BETTER: "better than uniform",
         WORSE: "worse than uniform",
@@ -116,18 +142,22 @@ def _sentence(teachers: dict[str, Any], differences: Mapping[str, np.ndarray], u
         if (arms := [name for name in differences if teachers[name]["verdict"] == verdict])
     ]
     tests = f"{len(differences)} comparison{'s' * (len(differences) > 1)}"
-    return (
-        f"{'; '.join(clauses)} (by area under the curve, {seeds} paired seeds, 5% risk over {tests}).{caveat}"
-    )
+    return f"{'; '.join(clauses)} (by area under the curve, {seeds} paired seeds, 5% risk over {tests})."
 
 
 def table_rows(summary: dict[str, Any]) -> list[list[str]]:
-    """The summary in words and rounded numbers, headings first."""
-    rows = [["teacher", "solved", *METRICS.values(), "verdict"]]
-    for name, arm in summary["teachers"].items():
+    """The summary in words and rounded numbers, headings first. Columns that say nothing are left out."""
+    arms, shown = summary["teachers"], dict(METRICS)
+    if all(arm["worst_tenth_score"] == arm["score"] for arm in arms.values()):  # as for one target task
+        del shown["worst_tenth_score"]
+    any_solved = any(steps is not None for arm in arms.values() for steps in arm["solved_at"])
+    for key in () if any_solved else CENSORED:
+        del shown[key]
+    rows = [["teacher", "solved", *shown.values(), "verdict"]]
+    for name, arm in arms.items():
         finished = sum(steps is not None for steps in arm["steps"])
         solved = sum(steps is not None for steps in arm["solved_at"])
-        cells = [_cell(arm["estimates"].get(key)) for key in METRICS]
+        cells = [_cell(arm["estimates"].get(key)) for key in shown]
         rows.append([name, f"{solved}/{finished}", *cells, arm["verdict"] or ""])
     return rows
 

@@ -1,6 +1,7 @@
 """The ways a task can reach an environment."""
 
 import functools
+import inspect
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from currl.errors import CurrlError, unknown
 from currl.tasks import Choice, Int, TaskSpace
@@ -35,7 +36,10 @@ def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
 def build_env(source: EnvSource | EnvSpec, /, **kwargs: Any) -> gymnasium.Env:
     """Make an environment from an id, its specification or a factory."""
     if isinstance(source, gymnasium.Env):
-        raise CurrlError("Pass an id or a function that makes the environment, since copies are needed.")
+        raise CurrlError(
+            "Pass an id, a class or a function that makes the environment, since copies are needed: "
+            "'CartPole-v1' in place of gymnasium.make('CartPole-v1'), or MyEnv in place of MyEnv()."
+        )
     if not (callable(source) or isinstance(source, str | EnvSpec)):
         raise CurrlError(
             f"The environment must be an id or a factory, not {source!r}. To choose among ids, give the "
@@ -52,13 +56,24 @@ def build_env(source: EnvSource | EnvSpec, /, **kwargs: Any) -> gymnasium.Env:
     except TypeError as error:
         if "argument" not in str(error):
             raise
+        cause = str(error).partition(" was raised from")[0]  # Gymnasium adds all the arguments again
         raise CurrlError(
-            f"Cannot make the environment with the keywords {list(kwargs)}: {error}. Check env_kwargs and, "
-            "with apply='kwargs', the names of the task's dimensions. For a Choice of ids, pass env=None."
+            f"Cannot make the environment with the keywords {list(kwargs)}: {cause}."
+            f"{_keywords_taken(source)} Check env_kwargs and, with apply='kwargs', the names of the task's "
+            "dimensions. For a Choice of ids, pass env=None."
         ) from error
     if not isinstance(env, gymnasium.Env):
         raise CurrlError(f"The factory returned {env!r}. It must return a gymnasium.Env.")
     return env
+
+
+def _keywords_taken(source: Any) -> str:
+    creator = getattr(_specified(source), "entry_point", source)
+    if isinstance(creator, str):
+        if not isinstance(_specified(source), EnvSpec):  # an id that Gymnasium completed itself
+            return ""
+        creator = load_env_creator(creator)
+    return f" It takes ({', '.join(inspect.signature(creator).parameters)})."
 
 
 def env_builder(source: EnvSource, space: TaskSpace, apply: ApplySpec, **kwargs: Any) -> Callable:

@@ -17,6 +17,7 @@ from currl.tasks import Tasks, TaskSpace
 from currl.tasks.states import Goal, Start
 from currl.wrappers.apply import ApplySpec, EnvSource, build_env, layers
 from currl.wrappers.check_ranges import Survey, contrasting_values, corners
+from currl.wrappers.knobs import switches_off
 from currl.wrappers.probe import (
     check_spaces,
     check_tasks_arrive,
@@ -42,6 +43,7 @@ _EFFECT_FIXES = {
     "attributes": "If only the constructor uses it, pass apply='kwargs'. Otherwise use self.{name} in step()",
     "kwargs": "Use the argument in the environment",
     "seed": "Call super().reset(seed=seed) and draw the level from self.np_random",
+    "function": "Use it in the apply function, on env.unwrapped, since a wrapper passes no attribute on",
 }
 
 
@@ -182,11 +184,13 @@ class _Check:
             if self._variants_differ(variants, compared):
                 return []
             compared += 1
-        fix = _EFFECT_FIXES[self.apply] if isinstance(self.apply, str) else "Use it in the apply function"
+        fix = _EFFECT_FIXES[self.apply if isinstance(self.apply, str) else "function"]
+        switches = [each for each in switches_off(self.receiver.unwrapped) if each not in space.dimensions]
+        switch = f"If it needs one of {switches} switched on, do that in env_kwargs. " if switches else ""
         message = (
             f"{name!r} changed no observation, reward or ending in {compared} comparisons of its values "
-            f"under equal seeds and random actions. {fix.format(name=name)}, or drop it from the space. A "
-            "parameter that only a skilled policy meets looks the same; then widen its range."
+            f"under equal seeds and random actions. {switch}{fix.format(name=name)}, or drop it from the "
+            "space. A parameter that only a skilled policy meets looks the same; then widen its range."
         )
         return [Finding("seed" if self.apply == "seed" else "no-effect", True, message)]
 

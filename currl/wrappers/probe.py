@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Env, Space, spaces
 from gymnasium.utils.env_checker import data_equivalence
 
 from currl.errors import CurrlError
 from currl.tasks import Choice, Float, Int, Tasks, TaskSpace
 from currl.teacher import Teacher
 from currl.wrappers.apply import ByAttributes, ByOptions, check_same_spaces
+from currl.wrappers.knobs import constructor_arguments
 from currl.wrappers.learner_signals import LEARNER_SIGNALS
 from currl.wrappers.receiver import EPISODE_KEY, TaskReceiver
 from currl.wrappers.scoring import ScoreSpec, read_info
@@ -78,10 +79,22 @@ def check_tasks_arrive(receiver: TaskReceiver, tasks: Tasks) -> list[str]:
     if len(unread) == len(receiver.space.dimensions):
         raise CurrlError(
             f"{type(receiver.unwrapped).__name__} does not read {unread} from options['task'] in reset(), so "
-            "it would ignore every task. Read them there, or pass apply='attributes' to set attributes, "
-            "apply='kwargs' for constructor arguments, apply='seed' for seeds, or apply=function(env, task)."
+            f"it would ignore every task. {_other_modes(receiver.unwrapped, unread)}"
         )
     return unread
+
+
+def _other_modes(simulator: Env, names: list[str]) -> str:
+    are_attributes = all(hasattr(simulator, name) for name in names)
+    if constructor_arguments(simulator).keys() >= set(names):
+        cheaper = " If reset() and step() read them, apply='attributes' is cheaper." * are_attributes
+        return f"Its constructor takes them, so pass apply='kwargs'.{cheaper}"
+    if are_attributes:
+        return "It has attributes of those names, so pass apply='attributes'."
+    return (
+        "Read them there, or pass apply='attributes' to set attributes, apply='kwargs' for constructor "
+        "arguments, apply='seed' for seeds, or apply=function(env, task)."
+    )
 
 
 def check_spaces(receiver: TaskReceiver, tasks: Tasks) -> None:
