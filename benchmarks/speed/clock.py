@@ -34,6 +34,13 @@ def in_turns(works, seconds, turns=4):
     return [total / count for total, count in zip(spent, calls, strict=True)]
 
 
+def once(work):
+    """The CPU seconds of one call, with those of any processes that it waits for."""
+    start = time.process_time() + sum(os.times()[2:4])
+    work()
+    return time.process_time() + sum(os.times()[2:4]) - start
+
+
 def forked(function, *arguments):
     """The result of a call in a copy of this process, and the megabytes that it added at its peak."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:

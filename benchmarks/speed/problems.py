@@ -16,6 +16,12 @@ def distinct_problems():
     return list(first.values())
 
 
+def environment_problems():
+    """The first name for each environment."""
+    first = {getattr(PROBLEMS[name], "env", None): name for name in reversed(PROBLEMS.names())}
+    return [name for name in PROBLEMS.names() if name in first.values() and hasattr(PROBLEMS[name], "env")]
+
+
 @contextlib.contextmanager
 def untrained(problem_name, teacher=None):
     config, problem = load(problem_name, teacher=teacher, seed=0)

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from benchmarks.speed.clock import forked
+from benchmarks.speed.clock import forked, in_turns
 from benchmarks.speed.problems import distinct_problems, train_for, untrained
 from benchmarks.speed.report import MAX_TEACHER_SHARE, require
 from benchmarks.speed.teachers import warm_up
@@ -18,14 +18,14 @@ EXEMPT = {"goal-gan", "reverse", "robust-plr", "accel", "sfl", "self-play", "pai
 
 def teacher_share(problem, teacher, seconds):
     """The share of the time inside `ask` and `tell`, and the steps a second. None if they do not fit."""
-    inside = 0.0
+    inside, (reading,) = 0.0, in_turns([time.process_time], 0.0003)
 
     def timed(method):
         def call(*arguments, **keywords):
             nonlocal inside
             start = time.process_time()
             result = method(*arguments, **keywords)
-            inside += time.process_time() - start
+            inside += time.process_time() - start - reading
             return result
 
         return call
@@ -39,7 +39,10 @@ def teacher_share(problem, teacher, seconds):
             training = stack.enter_context(untrained(problem, teacher))
         except CurrlError:
             return None
-        training.teacher.ask, training.teacher.tell = timed(training.teacher.ask), timed(training.teacher.tell)
+        training.teacher.ask, training.teacher.tell = (
+            timed(training.teacher.ask),
+            timed(training.teacher.tell),
+        )
         steps, spent = train_for(training, seconds, restart)
     return inside / spent, steps / spent
 
