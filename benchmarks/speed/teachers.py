@@ -9,13 +9,15 @@ import currl
 from benchmarks.speed.clock import forked, in_turns, syllabus
 from benchmarks.speed.report import require
 from currl.teachers import TEACHERS
+from currl.teachers.bandit import Bandit
 from currl.teachers.drill import Drill
 from currl.teachers.exemplars import ExemplarTeacher
+from currl.teachers.pool import PoolTeacher
 
 SIZES = (10, 10_000, 100_000, 1_000_000)  # tasks in the space
 BATCHES = (1, 256)
 POOLS, PICKS, COLUMNS = (1_000, 10_000, 100_000), 64, 20
-TURN_SECONDS = 0.012
+TURNS, TURN_SECONDS = 4, 0.012
 
 
 def numbers(size):
@@ -46,18 +48,23 @@ def coin_flips(batch):
 
 def in_full_use(name, size):
     """A teacher that has heard a score of every task, twice over."""
-    space = space_for(name)(size)
-    drill = Drill(functools.partial(currl.make_teacher, name, space))
-    pool = space.from_codes(np.arange(size)[:, None])
+    drill = Drill(functools.partial(currl.make_teacher, name, space_for(name)(size)))
+    pool = drill.teacher.space.sample(size, 0)
+    pool.codes[:, -1] = np.arange(size)  # some teachers put dimensions of their own in front
     for _ in range(2):
         drill.teacher.tell(pool, drill.rng.integers(2, size=size), **drill.signals(size))
     return drill
 
 
-def ask_and_tell(drill, batch):
+def ask_and_tell(drill, batch, calls):
     teacher, scores = drill.teacher, coin_flips(batch)
     signals = itertools.cycle([drill.signals(batch) for _ in range(61)])
-    return lambda: teacher.tell(teacher.ask(batch), next(scores), **next(signals))
+
+    def work():
+        for _ in range(calls):
+            teacher.tell(teacher.ask(batch), next(scores), **next(signals))
+
+    return work
 
 
 def warm_up(name):
@@ -70,10 +77,14 @@ def warm_up(name):
 def costs(name, seconds):
     """Microseconds a task, for each batch size and then each number of tasks."""
     drills = [in_full_use(name, size) for size in SIZES]
-    return [
-        [1e6 * each / batch for each in in_turns([ask_and_tell(drill, batch) for drill in drills], seconds)]
-        for batch in BATCHES
-    ]
+    rows = []
+    for batch in BATCHES:
+        # Teachers with a table visit all of it once a pass, so their turns in batches add up to a pass.
+        whole_pass = batch > 1 and issubclass(TEACHERS[name], Bandit | PoolTeacher)
+        calls = [-(-size // (batch * TURNS)) if whole_pass else 1 for size in SIZES]
+        works = [ask_and_tell(drill, batch, count) for drill, count in zip(drills, calls, strict=True)]
+        rows.append((1e6 / batch * np.divide(in_turns(works, seconds, TURNS), calls)).tolist())
+    return rows
 
 
 def selection_round(name, size):
