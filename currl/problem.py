@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from currl.errors import CurrlError
+from currl.errors import CurrlError, check_integer, whole
 from currl.state import Stateful
 from currl.tasks import Region, RegionSpec, Tasks, TaskSpace
 from currl.teacher import Teacher
@@ -91,6 +91,12 @@ class BaseProblem(ABC):
         if not isinstance(self.space, TaskSpace):
             raise CurrlError(f"A problem's space must be a currl.TaskSpace, not {self.space!r}.")
         Region(self.space, self.target)
+        check_integer("steps", whole(self.steps), 1)
+        if not all(isinstance(each, Mapping) for each in self.teacher_options.values()):
+            raise CurrlError(
+                f"teacher_options go under their teacher's name, as in {{{self.teacher!r}: "
+                f"{self.teacher_options!r:.80}}}."
+            )
 
     @abstractmethod
     def start(self, seed: int) -> Training:

@@ -4,15 +4,16 @@ import itertools
 import json
 import math
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from currl.errors import CurrlError, unknown
-from currl.experiments.config import RunConfig
+from currl.experiments.config import RunConfig, without_numpy
 from currl.experiments.folder import file_name
 from currl.experiments.problems import configured, resolved
 from currl.problem import BaseProblem
+from currl.teachers import TEACHERS
 
 BASELINE = "uniform"
 MAX_ARMS = 1000
@@ -50,13 +51,15 @@ def _word(text: str) -> Any:
 
 
 def make_arms(problem: BaseProblem, config: RunConfig, teachers: Sequence[str], sweep: Sweep) -> list[Arm]:
+    # Not in `configured`: a worker process knows no teacher of the caller's but its own.
+    for name in problem.teacher_options.keys() - set(TEACHERS):
+        raise unknown("teacher in teacher_options", name, TEACHERS)
     for teacher in teachers:
         configured(problem, config.updated(teacher=teacher))
     options = {teacher: problem.teacher_settings(teacher) for teacher in teachers}
     places = {key: _place(key, options) for key in sweep}
+    sweep = {key: _listed(key, values) for key, values in sweep.items()}
     for key, values in sweep.items():
-        if isinstance(values, str) or not values or len(set(map(repr, values))) < len(values):
-            raise CurrlError(f"Give {key} a list of different values, not {values!r}.")
         if len(values) > 1 and places[key][0] == "run":
             raise CurrlError(
                 f"All arms share {key}, so it takes one value. Sweep teacher or learner options."
@@ -80,9 +83,17 @@ def make_arms(problem: BaseProblem, config: RunConfig, teachers: Sequence[str], 
             baseline = label(BASELINE, shared) if BASELINE in teachers and teacher != BASELINE else None
             folder = file_name(name := label(teacher, chosen))
             if any(arm.folder.lower() == folder.lower() for arm in arms):
-                folder += f"-{len(arms)}"
+                folder = file_name(name, f"-{len(arms)}")
             arms.append(Arm(name, folder, resolved(problem, arm_config), baseline))
     return arms
+
+
+def _listed(key: str, given: Any) -> list[Any]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    values = without_numpy(list(given)) if is_list else []
+    if not values or len(set(map(repr, values))) < len(values):
+        raise CurrlError(f"Give {key} a list of different values, not {given!r}.")
+    return values
 
 
 def _place(key: str, options: Mapping[str, Mapping[str, Any]]) -> tuple[str, str, list[str]]:

@@ -55,6 +55,8 @@ def compare(
     `ray` is a cluster's address. `settings` are those of a TOML config.
     """
     names.check_unused(out)
+    if settings.get("teacher") is not None:
+        raise CurrlError(f"compare takes a list: write teachers={[settings['teacher']]}.")
     listed = [name.strip() for name in (teachers.split(",") if isinstance(teachers, str) else teachers)]
     listed = list(dict.fromkeys([*filter(None, listed), *[BASELINE] * baseline]))
     if not listed:
@@ -70,7 +72,10 @@ def compare(
         pool.check([_job(arm.name, Path(), arm.config, given) for arm in arms])
         folder, lock = names.claim(out, f"{short_name(config)}-comparison")
         with lock:
-            return _complete(Comparison.write(folder, arms, seed_list), given, pool, progress)
+            comparison = Comparison.write(folder, arms, seed_list)
+            if progress:
+                names.announce(folder)
+            return _complete(comparison, given, pool, progress)
 
 
 def resume(
@@ -89,11 +94,11 @@ def resume(
             return resume_run(folder, problem, lambda status: show(folder.name, status), steps)
     with FolderLock(folder):
         comparison = Comparison.read(folder)
+        if problem is None:
+            base_problem(comparison.arms[0].config)  # its file may register teachers
         if steps is not None:
             arms = [dataclasses.replace(arm, config=lengthened(arm.config, steps)) for arm in comparison.arms]
             comparison = Comparison.write(folder, arms, comparison.seeds)
-        if problem is None:
-            base_problem(comparison.arms[0].config)  # its file may register teachers
         with _workers(workers, ray, len(_unfinished(comparison))) as pool:
             return _complete(comparison, problem, pool, progress)
 
@@ -130,12 +135,12 @@ def _complete(
         with progress_bars(progress) as show:
             pool.run(jobs, show)
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(f"Continue with: currl resume {comparison.folder}") from None
+        raise KeyboardInterrupt(f"Continue with: {names.resume_command(comparison.folder)}") from None
     comparison = Comparison.read(comparison.folder)
     summary = summarise(comparison)
     write_json(comparison.folder / names.SUMMARY, summary)
     # Only now, since workers import this module and have no use for these.
-    from currl.experiments.events import write_comparison
+    from currl.experiments.comparison_events import write_comparison
     from currl.experiments.reporting import write_report
 
     write_comparison(comparison, summary)

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from currl.errors import CurrlError, unknown
@@ -20,9 +21,8 @@ class RunConfig(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    env: (
-        str | None
-    )  # a built-in name, a Gymnasium id or a Python file; None for a problem passed as an object
+    # A built-in name, a Gymnasium id or a Python file; None for a problem passed as an object.
+    env: str | None
     space: dict[str, dict[str, Any]] | None = None
     apply: str | None = None
     score: str | None = None
@@ -45,7 +45,7 @@ class RunConfig(BaseModel):
 
     def updated(self, **changes: Any) -> "RunConfig":
         """A checked copy. Options are merged into those already here, and None changes nothing."""
-        changes = {name: value for name, value in changes.items() if value is not None}
+        changes = {name: without_numpy(value) for name, value in changes.items() if value is not None}
         given = parse_config({**self.model_dump(), **changes})
         return given.model_copy(
             update={
@@ -124,6 +124,15 @@ def read_dimension(name: str, table: dict[str, Any]) -> Dimension:
 
 def merged_teacher_options(base: dict[str, dict], changes: dict[str, dict]) -> dict[str, dict]:
     return {name: base.get(name, {}) | changes.get(name, {}) for name in base | changes}
+
+
+def without_numpy(value: Any) -> Any:
+    """`value`, with Python's numbers and lists wherever it has NumPy's."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: without_numpy(each) for key, each in value.items()}
+    return type(value)(map(without_numpy, value)) if type(value) in (list, tuple) else value
 
 
 def is_plain(value: Any, exactly: bool = False) -> bool:

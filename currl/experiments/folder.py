@@ -1,10 +1,12 @@
 """The folders of runs and comparisons."""
 
-import itertools
+import contextlib
 import json
 import platform
 import re
+import shlex
 import shutil
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,11 @@ CONFIG = "config.json"
 RESULT = "result.json"
 RECORD = "record.npz"
 CHECKPOINTS = "checkpoints"
+PICTURES = "pictures"
 COMPARISON = "comparison.json"
 SUMMARY = "summary.json"
 
+_MAX_NAME = 100  # characters
 _DESCRIBED_PACKAGES = ("currl", "gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 
 
@@ -27,31 +31,50 @@ def check_unused(out: str | Path | None) -> None:
     if out is None or not (path := Path(out)).exists():
         return
     if not path.is_dir() or not _is_empty(path):
-        resumable = (path / CONFIG).exists() or (path / COMPARISON).exists()
-        fix = f", or continue it with `currl resume {path}`" if resumable else ""
+        fix = f", or continue it with `{resume_command(path)}`" if _is_resumable(path) else ""
         raise CurrlError(f"{path} already exists, and is never overwritten. Choose another --out{fix}.")
+
+
+def _is_resumable(folder: Path) -> bool:
+    return (folder / CONFIG).exists() or (folder / COMPARISON).exists()
+
+
+def resume_command(folder: Path) -> str:
+    return f"currl resume {shlex.quote(str(folder))}"
+
+
+def announce(folder: Path) -> None:
+    print(
+        f"Writing to {folder}. If this is stopped, `{resume_command(folder)}` continues it.", file=sys.stderr
+    )
 
 
 def claim(out: str | Path | None, name: str) -> tuple[Path, FolderLock]:
     """Create and lock `out`, or by default runs/`name`, numbered if that is taken."""
-    if out is None:
-        for number in itertools.count(1):
-            out = Path("runs", file_name(name if number == 1 else f"{name}-{number}"))
-            try:
-                out.mkdir(parents=True)
-                break
-            except FileExistsError:
-                continue
-    assert out is not None
     check_unused(out)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    lock = FolderLock(Path(out))
     try:
-        check_unused(out)  # another process may have held the lock first
+        folder = _new_folder(name) if out is None else Path(out)
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CurrlError(f"Cannot create {error.filename}: {error.strerror}. Choose another --out.") from None
+    lock = FolderLock(folder)
+    try:
+        check_unused(folder)  # another process may have held the lock first
     except CurrlError:
         lock.release()
         raise
-    return Path(out), lock
+    return folder, lock
+
+
+def _new_folder(name: str) -> Path:
+    Path("runs").mkdir(exist_ok=True)
+    number = 1
+    while True:
+        folder = Path("runs", file_name(name, f"-{number}" if number > 1 else ""))
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        number += 1
 
 
 def remove_if_unused(folder: Path) -> None:
@@ -66,9 +89,9 @@ def _is_empty(folder: Path) -> bool:
     )
 
 
-def file_name(text: str) -> str:
-    """Users' text as one harmless part of a path."""
-    return re.sub(r"[^\w.=+-]+", "_", text).lstrip(".")[:100] or "_"
+def file_name(text: str, ending: str = "") -> str:
+    """Users' text as one harmless part of a path. A long one is cut short before its `ending`."""
+    return (re.sub(r"[^\w.=+-]+", "_", text).lstrip(".")[: _MAX_NAME - len(ending)] or "_") + ending
 
 
 def write_description(path: Path, **contents: Any) -> None:
@@ -78,10 +101,16 @@ def write_description(path: Path, **contents: Any) -> None:
 
 
 def read_description(path: Path) -> dict[str, Any]:
+    if not path.parent.is_dir():
+        raise CurrlError(f"There is no folder {path.parent}. Check the path.")
     if not path.is_file():
-        raise CurrlError(f"{path.parent} has no {path.name}. Give a folder that currl wrote for a run.")
+        inside = sorted(filter(_is_resumable, path.parent.iterdir()), key=lambda each: each.stat().st_mtime)
+        fix = f"Did you mean {inside[-1]}?" if inside else "Give a folder that currl wrote for a run."
+        raise CurrlError(f"{path.parent} has no {path.name}. {fix}")
     description = read_json(path)
-    check_format(description.get("format"), path)
+    if not isinstance(description, dict) or not {"format", "versions"} <= description.keys():
+        raise CurrlError(f"currl did not write {path}. Give a folder that it wrote for a run.")
+    check_format(description["format"], path)
     return description
 
 

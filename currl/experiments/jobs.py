@@ -7,7 +7,7 @@ from pathlib import Path
 from currl.experiments import folder as names
 from currl.experiments.config import RunConfig
 from currl.experiments.parallel import Workers, notify
-from currl.experiments.problems import base_problem
+from currl.experiments.problems import stored_problem
 from currl.experiments.progress import Status
 from currl.experiments.training import resume_run, start_run, started
 from currl.problem import BaseProblem
@@ -44,7 +44,7 @@ class Job:
             start_run(self.folder, self.config, self._base_problem(), show_own)
 
     def _base_problem(self) -> BaseProblem:
-        problem = self.problem or base_problem(self.config)
+        problem = self.problem or stored_problem(self.config)
         if str(self.config.teacher) not in TEACHERS:
             TEACHERS.register(str(self.config.teacher), self.teacher_class)
         return problem

@@ -147,6 +147,17 @@ def _send(pipe: IO[bytes], value: Any) -> None:
     pipe.flush()
 
 
+def _sendable(error: BaseException) -> BaseException:
+    """The error being handled, with its traceback, in a form that the parent can rebuild."""
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:  # such as one whose constructor takes other arguments than its message
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    if not isinstance(error, CurrlError):
+        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+    return error
+
+
 def serve() -> None:
     """A worker's main function."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -172,10 +183,8 @@ def serve() -> None:
             try:
                 function, job = pickle.loads(request)
                 reply("result", function(*job))
-            except Exception as error:
-                if not isinstance(error, CurrlError):
-                    error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-                reply("error", error)
+            except (Exception, SystemExit) as error:
+                reply("error", _sendable(error))
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         reply("error", KeyboardInterrupt())

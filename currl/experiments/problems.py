@@ -1,6 +1,7 @@
 """From ENV, as the commands take it, to a problem and a run's full settings."""
 
 import dataclasses
+import difflib
 import runpy
 import sys
 from pathlib import Path
@@ -20,7 +21,6 @@ from currl.methods.problem import Problem
 from currl.problem import BaseProblem
 from currl.registry import Registry
 from currl.tasks import TaskSpace
-from currl.teachers import TEACHERS
 from currl.wrappers.apply import build_env
 
 PROBLEMS: Registry[BaseProblem] = Registry(
@@ -86,14 +86,35 @@ def base_problem(config: RunConfig) -> BaseProblem:
     if config.space is not None:
         return Problem(name, space=_space(config.space))
     if name not in gymnasium.registry:
-        raise CurrlError(
-            f"{unknown('environment', name, PROBLEMS.names())} Or give your own .py or .toml file."
-        )
+        files = [f"{name}.py", f"{name}.toml"]
+        near = [each for each in files if Path(each).is_file()]
+        if near := near or difflib.get_close_matches(name, gymnasium.registry, 1, 0.8):
+            raise CurrlError(f"Unknown environment {name!r}. Did you mean {near[0]}?")
+        raise CurrlError(f"{unknown('environment', name, PROBLEMS)} Or give your own .py or .toml file.")
     simulator = build_env(name, **config.env_kwargs or {}).unwrapped
     simulator.close()
     if not hasattr(simulator, "task_space"):
-        raise CurrlError(f"{name} has no task_space. Name its tasks under [space] in a .toml config.")
+        raise CurrlError(
+            f"{name} has no task_space. Name its tasks under [space] in a .toml config, or in the problem "
+            f"file that `currl new {name}` writes."
+        )
     return Problem(name, space=simulator.task_space, target=getattr(simulator, "target", None))
+
+
+def stored_problem(config: RunConfig) -> BaseProblem:
+    """The problem of a `resolved` config. Options that a built-in one has gained since are left out."""
+
+    def unstored(options: dict[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in options.keys() - _storable(options).keys()}
+
+    problem = base_problem(config)
+    if config.env not in PROBLEMS:
+        return problem
+    return dataclasses.replace(
+        problem,
+        learner_options=unstored(problem.learner_options),
+        teacher_options={name: unstored(options) for name, options in problem.teacher_options.items()},
+    )
 
 
 def configured(problem: BaseProblem, config: RunConfig) -> BaseProblem:
@@ -107,8 +128,6 @@ def configured(problem: BaseProblem, config: RunConfig) -> BaseProblem:
         changes["space"] = _space(config.space)
     teacher_options = merged_teacher_options(problem.teacher_options, config.teacher_options)
     for name in (changes.get("teacher", problem.teacher), *config.teacher_options):
-        if name not in TEACHERS:
-            raise unknown("teacher", name, TEACHERS.names())
         known = {*problem.teacher_settings(name), "target"}
         for option in config.teacher_options.get(name, {}).keys() - known:  # also of teachers not in use
             raise unknown(f"{name} option", option, known)
@@ -120,10 +139,6 @@ def configured(problem: BaseProblem, config: RunConfig) -> BaseProblem:
 
 def resolved(problem: BaseProblem, config: RunConfig) -> RunConfig:
     """`config` with every default written in, so that later changes to them leave the run as it is."""
-
-    def plain(options: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in options.items() if is_plain(value, exactly=True)}
-
     problem = configured(problem, config)
     filled = {name: getattr(problem, name) for name in (*_SHARED_SETTINGS, "learner")}
     filled["eval_every_steps"] = problem.eval_every_steps or max(problem.steps // 100, 1)
@@ -131,10 +146,14 @@ def resolved(problem: BaseProblem, config: RunConfig) -> RunConfig:
         filled["threshold"] = config.until
     return config.updated(
         **filled,
-        **plain({name: getattr(problem, name, None) for name in _ENVIRONMENT_SETTINGS}),
-        teacher_options={problem.teacher: plain(problem.teacher_settings(problem.teacher))},
-        learner_options=plain(problem.learner_settings()),
+        **_storable({name: getattr(problem, name, None) for name in _ENVIRONMENT_SETTINGS}),
+        teacher_options={problem.teacher: _storable(problem.teacher_settings(problem.teacher))},
+        learner_options=_storable(problem.learner_settings()),
     )
+
+
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if is_plain(value, exactly=True)}
 
 
 def short_name(config: RunConfig) -> str:

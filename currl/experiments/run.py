@@ -1,6 +1,5 @@
 """One run in its folder: train, evaluate, log, save."""
 
-import contextlib
 import errno
 import sys
 import time
@@ -10,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from currl.errors import CurrlError
 from currl.experiments import folder as names
 from currl.experiments.config import RunConfig
 from currl.experiments.diagnosis import diagnose, heard_changes
 from currl.experiments.evaluation import Evaluator
-from currl.experiments.events import film, hyperparameters, markdown_text
+from currl.experiments.events import hyperparameters, markdown_text
 from currl.experiments.interrupts import DeferredInterrupt
 from currl.experiments.mastery import Mastery
 from currl.experiments.progress import Status
@@ -28,12 +26,7 @@ from currl.wrappers.checkpoint import CheckpointTimer, event_files, event_sizes,
 from currl.wrappers.teacher_log import PictureTimer
 
 _SECONDS_BETWEEN_STATUSES = 0.2
-_FILM_FRAME_MILLISECONDS = 80
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-class _Solved(Exception):
-    pass
 
 
 class Run:
@@ -86,8 +79,7 @@ class Run:
             ):
                 if self._logged_at[0] < 0:
                     self._writer.add_summary(hyperparameters(self.config), 0)
-                with contextlib.suppress(_Solved):
-                    self.training.run(self.total_steps, self._pause)
+                self.training.run_until(self._pause, self.total_steps)
                 self._save()  # before the last evaluation, so that a longer run can go on from here unchanged
                 result = self._conclude()
             write_json(self.folder / names.RESULT, result)
@@ -96,7 +88,7 @@ class Run:
                 raise
             raise CurrlError(
                 f"Cannot write to {self.folder}: {error.strerror}. The last checkpoint is whole: free some "
-                f"space, then run `currl resume {self.folder}`."
+                f"space, then run `{names.resume_command(self.folder)}`."
             ) from None
         show(replace(self._status(), saved=True, finished=True))
         return result
@@ -105,7 +97,8 @@ class Run:
     def _seconds(self) -> float:
         return self._earlier_seconds + time.monotonic() - self._started
 
-    def _pause(self) -> None:
+    def _pause(self) -> bool:
+        """Whether the run has reached the score at which it stops."""
         evaluator, steps = self.evaluator, self.training.steps
         if steps >= evaluator.next_steps:
             evaluator.screen(self._seconds)
@@ -115,10 +108,11 @@ class Run:
         if steps >= self._next_log_steps:
             self._log()
         if self.config.until is not None and evaluator.solved_at is not None:
-            raise _Solved
+            return True
         if self._interrupt.requested:
             self._save()
-            raise KeyboardInterrupt(f"Saved at step {steps:,}. Continue with: currl resume {self.folder}")
+            command = names.resume_command(self.folder)
+            raise KeyboardInterrupt(f"Saved at step {steps:,}. Continue with: {command}")
         if self._checkpoint_timer.due:
             self._checkpoint_timer.save(self._save)
         if time.monotonic() >= self._next_status:
@@ -127,6 +121,7 @@ class Run:
             self._show(self._status())
             if self._picture_timer.is_due():
                 self._draw(final=False)
+        return False
 
     def _note_change(self, message: str) -> None:
         self._changes.append(f"step {self.training.steps:,}: {message}")
@@ -153,20 +148,8 @@ class Run:
         self._next_log_steps = (steps // self.evaluator.every_steps + 1) * self.evaluator.every_steps
 
     def _draw(self, final: bool) -> None:
-        (self.folder / "pictures").mkdir(exist_ok=True)
         for name, pixels in (self.training.log.pictures() | self.training.pictures(final)).items():
-            path = self.folder / "pictures" / names.file_name(name)
-            if pixels.ndim == 3:
-                Image.fromarray(pixels).save(f"{path}.png")
-                self._writer.add_image(f"pictures/{name}", pixels, self.training.steps, dataformats="HWC")
-            else:
-                self._add_film(name, pixels, Path(f"{path}.gif"))
-
-    def _add_film(self, name: str, frames: np.ndarray, path: Path) -> None:
-        first, *others = map(Image.fromarray, frames)
-        first.save(path, save_all=True, append_images=others, duration=_FILM_FRAME_MILLISECONDS, loop=0)
-        summary = film(f"pictures/{name}", path.read_bytes(), first.height, first.width)
-        self._writer.add_summary(summary, self.training.steps)
+            self._writer.add_picture(name, pixels, self.training.steps)
 
     def _save(self) -> None:
         self._writer.flush()

@@ -15,7 +15,7 @@ from currl.experiments.arms import Sweep, make_arms
 from currl.experiments.config import RunConfig, parse_config
 from currl.experiments.evaluation import EVALUATION_SEED
 from currl.experiments.parallel import limited_threads
-from currl.experiments.problems import Env, base_problem, configured, load, short_name
+from currl.experiments.problems import Env, configured, load, short_name, stored_problem
 from currl.experiments.progress import Status, progress_bars
 from currl.experiments.statistics import mean_interval
 from currl.locking import FolderLock
@@ -57,11 +57,15 @@ def train(
         raise CurrlError("One run takes one value for each key. To sweep several, use `currl compare`.")
     config = arm.config
     with progress_bars(progress) as show:
-        return start_run(out, config, problem, lambda status: show(str(config.teacher), status))
+        return start_run(out, config, problem, lambda status: show(str(config.teacher), status), progress)
 
 
 def start_run(
-    out: str | Path | None, config: RunConfig, problem: BaseProblem, show: Callable[[Status], None]
+    out: str | Path | None,
+    config: RunConfig,
+    problem: BaseProblem,
+    show: Callable[[Status], None],
+    announce: bool = False,
 ) -> RunResult:
     from currl.experiments.run import Run
 
@@ -70,6 +74,8 @@ def start_run(
         folder, lock = names.claim(out, f"{short_name(config)}-{config.teacher}-seed-{config.seed}")
         with lock:
             names.write_description(folder / names.CONFIG, config=config.model_dump())
+            if announce:
+                names.announce(folder)
             return RunResult(folder, **Run(folder, config, problem, training).execute(show))
 
 
@@ -88,7 +94,7 @@ def resume_run(
             return RunResult(folder, **result)
         from currl.experiments.run import Run
 
-        with started(problem or base_problem(config), config) as (problem, training):
+        with started(problem or stored_problem(config), config) as (problem, training):
             run = Run(folder, config, problem, training)
             run.restore()
             if config != stored:
@@ -97,9 +103,10 @@ def resume_run(
 
 
 def lengthened(config: RunConfig, steps: int | None) -> RunConfig:
-    if steps is not None and steps < (config.steps or 0):
+    longer = config.updated(steps=steps)
+    if (longer.steps or 0) < (config.steps or 0):
         raise CurrlError(f"--steps is the run's new total, so it must be at least {config.steps:,}.")
-    return config.updated(steps=steps)
+    return longer
 
 
 def evaluate(
@@ -116,7 +123,7 @@ def evaluate(
     """
     config = stored_config(Path(folder))
     seed = EVALUATION_SEED if seed is None else check_integer("seed", seed, 0, 2**31 - 1)
-    with started(problem or base_problem(config), config) as (problem, training):
+    with started(problem or stored_problem(config), config) as (problem, training):
         checkpoints = Checkpoints(Path(folder, names.CHECKPOINTS))
         state, note = checkpoints.load()
         training.load_state_dict(state["training"])

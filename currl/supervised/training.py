@@ -75,7 +75,7 @@ class SupervisedTraining(Training):
         all_losses, all_scores = [], []
         for number, batch in enumerate(problem.batches(tasks, size, self.rng, held_out=False)):
             inputs, targets = _moved(batch, self.settings.device)
-            outputs = self.model(inputs)
+            outputs = self._outputs(inputs)
             losses = per_example(problem.losses(outputs, targets))
             loss = _one_each("loss", losses, size).float().dot(weights[number])
             if not math.isfinite(loss.item()):
@@ -96,6 +96,18 @@ class SupervisedTraining(Training):
             "train/learning_rate": float(self.optimizer.param_groups[0]["lr"]),
         }
 
+    def _outputs(self, inputs: Any) -> Any:
+        try:
+            return self.model(inputs)
+        except RuntimeError as error:
+            if self._steps or not isinstance(inputs, torch.Tensor):
+                raise
+            fix = "Check its layers" if inputs.dtype == torch.float32 else "Most layers need float32 inputs"
+            raise CurrlError(
+                f"The model cannot take a batch of shape {tuple(inputs.shape)} and type {inputs.dtype}: "
+                f"{error}. {fix}."
+            ) from error
+
     def _update(self, loss: torch.Tensor) -> None:
         if not loss.requires_grad:
             raise CurrlError("The loss has no gradient. Compute it from the model's outputs, in torch.")
@@ -114,7 +126,7 @@ class SupervisedTraining(Training):
             with own_randomness(seed), torch.no_grad():
                 for batch in self.problem.batches(tasks, size, rng, held_out=True):
                     inputs, targets = _moved(batch, self.settings.device)
-                    parts.append(per_example(self.problem.scores(self.model(inputs), targets), "score"))
+                    parts.append(per_example(self.problem.scores(self._outputs(inputs), targets), "score"))
         finally:
             for module, training in modes:
                 module.training = training

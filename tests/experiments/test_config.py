@@ -1,10 +1,13 @@
 import unicodedata
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from small_runs import SMALL_CONFIG, TEMPLATE
 
 import currl
 from currl.experiments.arms import make_arms, parse_assignments
+from currl.experiments.comparison import Comparison
 from currl.experiments.problems import load, load_problem, resolved
 
 ACCENTED = 'env = "CartPole-v1"\napply = "attributes"\n'
@@ -70,6 +73,7 @@ def test_a_config_changes_a_python_file_beside_it(tmp_path):
         ('env = "key-door-light"\n[learner_options]\ngamma = "high"', "gamma must be a number"),
         ('env = "key-door-light"\n[learner_options]\nn_steps = 0', "cannot be built"),
         ('env = "key-door-light"\ntarget = {size = 99}', "between 5 and 60"),
+        ('env = "Cartpole-v1"', "Did you mean CartPole-v1"),
         ('env = "CartPole-v1"', "has no task_space"),
         ('env = "CartPole-v1"\n[space]\ngravity = {flaot = [1, 2]}', "Did you mean 'float'"),
         ('env = "CartPole-v1"\n[space]\ngravity = {float = [9, 1]}', "reversed"),
@@ -135,9 +139,50 @@ def test_swept_text_stays_inside_one_folder_name_each():
         ({"lerner.gamma": [0.1]}, "Did you mean 'learner'"),
         ({"steps": [1, 2]}, "All arms share"),
         ({"gamma": [0.9, 0.9]}, "different values"),
+        ({"gamma": 0.9}, "a list of different values"),
         ({"gamma": range(100), "n_steps": range(100)}, "over 1,000 arms"),
     ],
 )
 def test_a_bad_sweep_is_explained(sweep, message):
     with pytest.raises(currl.CurrlError, match=message):
         arms(sweep)
+
+
+def test_arms_that_differ_only_late_in_a_long_name_keep_their_own_folders(tmp_path):
+    found = arms({"shared_layers": [[64] * 40 + [last] for last in (8, 16, 32)]}, ["uniform"])
+    stored = Comparison.write(tmp_path, found, [0])
+    assert len({stored.run_folder(arm, 0) for arm in stored.arms}) == 3
+
+
+def test_numpy_numbers_are_numbers():
+    config, _ = load("key-door-light", seed=np.int64(3), learner_options={"shared_layers": np.array([8, 8])})
+    assert (config.seed, config.learner_options) == (3, {"shared_layers": [8, 8]})
+    assert [arm.name for arm in arms({"n_epochs": np.arange(1, 3)}, ["uniform"])] == [
+        "uniform n_epochs=1",
+        "uniform n_epochs=2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"teacher_options": {"stagde": {"rehearsal": 0}}}, "Did you mean 'staged'"),
+        ({"teacher_options": {"rehearsal": 0}}, "under their teacher's name"),
+        ({"steps": "1000"}, "steps must be a whole number"),
+    ],
+)
+def test_a_problems_own_mistakes_are_explained(changes, message, tmp_path):
+    with pytest.raises(currl.CurrlError, match=message):
+        currl.train(replace(load_problem("hallway"), **changes), out=tmp_path)
+
+
+def test_compare_does_not_ignore_a_single_teacher(tmp_path):
+    with pytest.raises(currl.CurrlError, match=r"teachers=\['staged'\]"):
+        currl.compare("hallway", teacher="staged", out=tmp_path)
+
+
+def test_a_file_without_its_ending_is_suggested(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lander.py").touch()
+    with pytest.raises(currl.CurrlError, match=r"Did you mean lander\.py"):
+        load("lander")

@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 
 import pytest
@@ -31,3 +32,18 @@ def test_a_dead_worker_is_an_error_and_stops_the_others():
     """A fault elsewhere: a dead worker hangs the run."""
     with pytest.raises(CurrlError, match="worker process died"), Workers(2) as workers:
         workers.map(lambda dies: os._exit(9) if dies else time.sleep(3600), [(False,), (True,)])
+
+
+def test_an_error_that_pickling_would_lose_is_still_reported():
+    class SimulatorError(Exception):
+        def __init__(self, joint, torque):
+            super().__init__(f"{joint} broke at {torque}")
+
+    def fail():
+        raise SimulatorError("knee", 9)
+
+    with Workers(2) as workers:
+        with pytest.raises(RuntimeError, match="SimulatorError: knee broke at 9"):
+            workers.map(fail, [()])
+        with pytest.raises(SystemExit, match="no licence"):
+            workers.map(sys.exit, [("no licence",)])

@@ -57,16 +57,13 @@ def test_a_resumed_run_is_bit_identical(teacher, tmp_path):
 
 
 def test_reverse_counts_its_walks_and_is_scored_on_the_problems_own_tasks():
-    with training_on("point-maze", teacher="reverse", target={"goal": [0.2, 0]}, **SMALL) as (
-        problem,
-        training,
-    ):
+    with training_on("point-maze", teacher="reverse", target={"goal": [0.2, 0]}, **SMALL) as training:
         training.run(1, lambda: None)
         assert training.steps == 48 * 100 + training.teacher.extra_steps > 48 * 100
         assert training.teacher.target.sample(1, np.random.default_rng(0)).codes[0] == pytest.approx(
             [0, 0, 0.2, 0]
         )
-        tasks = problem.space.tasks([{"goal": [0.2, 0]}, {"goal": [0, 4]}])
+        tasks = training.problem.space.tasks([{"goal": [0.2, 0]}, {"goal": [0, 4]}])
         assert training.evaluate(tasks, 0)[0].tolist() == [1, 0]
 
 

@@ -195,3 +195,12 @@ def test_a_nan_loss_names_its_example_and_spares_the_model():
     with pytest.raises(CurrlError, match=r"loss of \{'example': 7\} is NaN"):
         training.run(400, lambda: None)
     assert training.model.weight.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [(X.astype(int), "int64.*need float32"), (X[:, :3], r"shape \(\d+, 3\).*its layers")],
+)
+def test_inputs_that_the_model_cannot_take_are_described(inputs, message, tmp_path):
+    with pytest.raises(CurrlError, match=message):
+        currl.train(DataProblem(network, (inputs, Y), (inputs, Y)), out=tmp_path)
