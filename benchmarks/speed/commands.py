@@ -93,6 +93,10 @@ def select(rows, folder):
     return _in_process("select", folder / "data.csv", "--target", "label", "--out", folder / "chosen.csv")
 
 
+def new(_, folder):
+    return _in_process("new", "CartPole-v1", "--out", folder / "problem.py")
+
+
 def list_names(_, folder):
     return _in_process("list")
 
@@ -136,6 +140,7 @@ COMMANDS = {
     "report": (report_of, 2, "runs", None),
     "check": (check, 500, "steps", None),
     "select": (select, 200, "rows", one_forest),
+    "new": (new, None, "`CartPole-v1`", None),
     "list": (list_names, None, "", None),
     "reproduce": (reproduce, None, "`exemplars --quick`", None),
 }

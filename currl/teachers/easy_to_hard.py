@@ -17,10 +17,10 @@ from numpy.typing import ArrayLike
 from currl.errors import CurrlError, check_number, unknown
 from currl.tasks import Index, RegionSpec, Tasks, TaskSpace
 from currl.teacher import Teacher
+from currl.teachers.pool import not_a_pool
 
 ARMS = ("curriculum", "control", "anti", "none")
 PACINGS = ("exponential", "step", "linear", "root")
-MAX_EXAMPLES = 100_000_000  # the ranking is one array
 
 
 class EasyToHard(Teacher):
@@ -76,10 +76,7 @@ class EasyToHard(Teacher):
 
     @classmethod
     def cannot_serve(cls, space: TaskSpace) -> str | None:
-        index, *others = space.dimensions.values()
-        if others or not isinstance(index, Index):
-            return "it needs exactly one dimension, an Index of examples"
-        return f"it ranks at most {MAX_EXAMPLES:,} examples" if index.size > MAX_EXAMPLES else None
+        return not_a_pool(space)
 
     def admitted(self, draws: np.ndarray) -> np.ndarray:
         """How many examples are open to each of the given draws, counted from 0."""

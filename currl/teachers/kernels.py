@@ -8,20 +8,17 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from currl.splitmix import random_unit
+
 
 def new_stream(rng: np.random.Generator) -> np.ndarray:
     """The state of `uniform`. Passing `rng` itself into a kernel would cost more than the kernel."""
     return rng.integers(2**64, size=1, dtype=np.uint64)
 
 
-@njit(cache=True)
+@njit(inline="always")
 def uniform(stream: np.ndarray) -> float:
-    """The next number in [0, 1) of a SplitMix64 sequence (Steele et al. 2014)."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = stream[0]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return random_unit(stream, 0)
 
 
 def _prefetch(_context: Any, array: Any, position: Any) -> Any:

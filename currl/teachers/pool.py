@@ -24,15 +24,20 @@ class PoolTeacher(Teacher):
 
     @classmethod
     def cannot_serve(cls, space: TaskSpace) -> str | None:
-        index, *others = space.dimensions.values()
-        if others or not isinstance(index, Index):
-            return "it needs a data set, such as TaskSpace(example=Index(len(dataset)))"
-        if index.size > MAX_EXAMPLES:
-            return f"it keeps a loss for each example, and takes at most {MAX_EXAMPLES:,} of them"
-        return None
+        return not_a_pool(space)
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
         self.losses[tasks.codes[:, 0].astype(np.intp)] = -scores
+
+
+def not_a_pool(space: TaskSpace) -> str | None:
+    """Why `space` is no data set with room for a number an example, as `Teacher.cannot_serve` words it."""
+    index, *others = space.dimensions.values()
+    if others or not isinstance(index, Index):
+        return "it needs a data set: one Index, such as TaskSpace(example=Index(len(dataset)))"
+    if index.size > MAX_EXAMPLES:
+        return f"it keeps a number for each example, and takes at most {MAX_EXAMPLES:,} of them"
+    return None
 
 
 def unit_losses(losses: np.ndarray) -> np.ndarray:

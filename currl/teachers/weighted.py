@@ -59,7 +59,7 @@ def _counted(weight: float, rank: float, top: float, spill: float) -> float:
     return weight * ((rank == top) + spill * (rank == top - 1))
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+@njit(cache=True, error_model="numpy", fastmath={"reassoc", "nsz", "nnan"})
 def assign(
     weights: np.ndarray,
     ranks: np.ndarray,
