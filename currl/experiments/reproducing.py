@@ -53,7 +53,9 @@ def reproduce(
                 }
             )
             write_json(folder / names.RESULT, result)
-            outcome.figure.savefig(folder / "figure.png", dpi=110)
+            outcome.figure.savefig(
+                folder / "figure.png", dpi=110, bbox_inches="tight"
+            )  # which clips no label
     except BaseException:
         names.remove_if_unused(folder)
         raise

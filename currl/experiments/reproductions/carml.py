@@ -105,8 +105,8 @@ def reproduce(setup: Setup) -> Outcome:
 def _figure(records: list[Record]) -> Figure:
     figure = Figure(figsize=(12, 4.1), layout="constrained")
     clusters, transfer, curves = figure.subplots(1, 3)
-    clusters.imshow(records[0].clusters.T, cmap="tab20", origin="lower", extent=(-1, 1, -1, 1))
-    clusters.set_title("The first seed's most likely skill, by place")
+    clusters.imshow(records[0].clusters.T, cmap="tab20", origin="lower", extent=(-1, 1, -1, 1), aspect="auto")
+    clusters.set(title="The first seed's most likely skill, by place", xticks=[-1, 0, 1], yticks=[-1, 0, 1])
     numbers = 1 + np.arange(len(records[0].successes))
     for each in records:
         transfer.plot(numbers, each.distances, ".-", color="C0", linewidth=1)
