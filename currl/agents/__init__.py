@@ -7,16 +7,34 @@ if TYPE_CHECKING:
     from currl.agents.adapter import vector_adapter
     from currl.agents.columns import ProgressiveNetwork
     from currl.agents.mix_match import MixMatch
-    from currl.agents.networks import SharedMlp
+    from currl.agents.networks import SharedCnn, SharedMlp
     from currl.agents.ppo import PPO
     from currl.agents.progressive import ProgressivePolicy, add_column
+    from currl.agents.threads import kernel_threads
 
-__all__ = ["PPO", "SharedMlp", "vector_adapter"]
-__all__ += ["MixMatch", "ProgressiveNetwork", "ProgressivePolicy", "add_column"]
+__all__ = [
+    "PPO",
+    "MixMatch",
+    "ProgressiveNetwork",
+    "ProgressivePolicy",
+    "SharedCnn",
+    "SharedMlp",
+    "add_column",
+    "kernel_threads",
+    "vector_adapter",
+]
 
-_MODULES = {"PPO": "ppo", "SharedMlp": "networks", "vector_adapter": "adapter"}
-_MODULES |= {"MixMatch": "mix_match", "ProgressiveNetwork": "columns"}
-_MODULES |= {"ProgressivePolicy": "progressive", "add_column": "progressive"}
+_MODULES = {
+    "PPO": "ppo",
+    "MixMatch": "mix_match",
+    "ProgressiveNetwork": "columns",
+    "ProgressivePolicy": "progressive",
+    "SharedCnn": "networks",
+    "SharedMlp": "networks",
+    "add_column": "progressive",
+    "kernel_threads": "threads",
+    "vector_adapter": "adapter",
+}
 
 
 def __getattr__(name: str) -> Any:

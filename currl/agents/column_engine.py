@@ -14,14 +14,13 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
-from stable_baselines3.common.preprocessing import get_action_dim
 
-from currl.agents import tiles
+from currl.agents import inspection
 from currl.agents.columns import Normaliser
 from currl.agents.dense import DenseEngine
-from currl.agents.dense_plan import MAX_PARAMETERS, DensePlan, _LayerTable, is_plain
+from currl.agents.dense_plan import MAX_PARAMETERS, DensePlan, LayerTable
 from currl.agents.engine import Decision, Engine, TorchEngine
-from currl.agents.kernels import places as at
+from currl.agents.kernels.vectors import IDENTITY, RELU
 from currl.agents.progressive import ProgressivePolicy
 from currl.batched import Observations
 
@@ -32,9 +31,8 @@ def column_engine(policy: ProgressivePolicy) -> Engine:
         type(policy) is ProgressivePolicy
         and not (policy.network.convolutions or column.adapters)
         and isinstance(policy.actions[-1].space, spaces.Discrete | spaces.Box)
-        and all(map(is_plain, policy.modules()))
-        and all(each.is_cpu and each.dtype == torch.float32 for each in policy.parameters())
-        and sum(each.numel() for each in column.parameters()) <= MAX_PARAMETERS
+        and all(map(inspection.is_plain, policy.modules()))
+        and inspection.fits_in_kernels(list(column.parameters()), MAX_PARAMETERS)
     )
     if not is_dense:
         return TorchEngine(policy)
@@ -53,22 +51,18 @@ class ColumnEngine(DenseEngine):
 
     def _make_plan(self, policy: ProgressivePolicy) -> DensePlan:
         *hidden, head = [self._column.head] if self._head_only else self._column.layers
-        first_output = at.ACTION + get_action_dim(policy.action_space)
-        value = first_output + head.out_features - 1
+        first_output, value = inspection.output_rows(policy)
         categories = [0] * (hidden[0] if hidden else head).in_features
-        table = _LayerTable(value + 1, len(categories))
+        table = LayerTable(value + 1, len(categories))
         source = table.input
         for layer, reader in zip(hidden, [*hidden, head][1:], strict=True):
-            table.add([layer], source, table.next_row, tiles.RELU)
-            source = (table.next_row, reader.in_features, tiles.RELU)
+            table.add([layer], source, table.next_row, RELU)
+            source = (table.next_row, reader.in_features, RELU)
             table.next_row += reader.in_features
             # One categorical field makes the input skip this layer's own rows, which its forward pass fills.
             categories += [layer.out_features] + [0] * (reader.in_features - layer.out_features)
-        table.add([head], source, first_output, tiles.IDENTITY)
-        gaussian = isinstance(policy.action_space, spaces.Box)
-        parameters: list = table.parameters + ([policy.log_std] if gaussian else [])
-        layout = [first_output, value, table.size if gaussian else at.CATEGORICAL]
-        return DensePlan(parameters, table.finish(), np.array(layout), np.array(categories), table.next_row)
+        table.add([head], source, first_output, IDENTITY)
+        return table.plan(policy, categories)
 
     def attach(self, policy: Any) -> bool:
         self._torch.attach(policy)

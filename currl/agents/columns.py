@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from currl.agents.networks import check_widths, fit_convolutions
 from currl.errors import CurrlError, check_flag, check_integer, check_number, unknown
 
 LATERALS = ("linear", "adapter")
@@ -133,17 +134,10 @@ class ProgressiveNetwork(nn.Module):
             raise unknown("kind of lateral", lateral, LATERALS)
         self.lateral, self.alpha = lateral, check_number("alpha", alpha)
         self.normalize = check_flag("normalize", normalize)
-        self.convolutions = [_convolution(each) for each in _listed("convolutions", convolutions)]
-        #: Of one input, and then of each hidden layer.
-        self.shapes = [tuple(input_shape) if isinstance(input_shape, Sequence) else (input_shape,)]
-        for maps, kernel, stride in self.convolutions:
-            if len(self.shapes[-1]) != 3 or min(self.shapes[-1][1:]) < kernel:
-                raise CurrlError(
-                    f"A {kernel}×{kernel} convolution does not fit a layer of shape {self.shapes[-1]}. It "
-                    "needs (channels, height, width): use smaller kernels, or no convolutions."
-                )
-            self.shapes.append((maps, *((side - kernel) // stride + 1 for side in self.shapes[-1][1:])))
-        self.shapes += [(check_integer("A layer's width", each, 1),) for each in _listed("layers", layers)]
+        first = tuple(input_shape) if isinstance(input_shape, Sequence) else (input_shape,)
+        #: The shapes are of one input, and then of each hidden layer.
+        self.convolutions, self.shapes = fit_convolutions(first, convolutions)
+        self.shapes += [(width,) for width in check_widths(layers)]
         if len(self.shapes) == 1:
             raise CurrlError(
                 "A column needs a hidden layer for the next to read. Give layers, such as [64, 64]."
@@ -187,16 +181,3 @@ class ProgressiveNetwork(nn.Module):
             for outputs in saved:
                 self.add_column(outputs).to(weight)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
-
-
-def _listed(name: str, values: Any) -> Sequence:
-    if isinstance(values, str) or not isinstance(values, Sequence):
-        raise CurrlError(f"{name} must be a list, not {values!r}.")
-    return values
-
-
-def _convolution(spec: Any) -> tuple[int, int, int]:
-    if not isinstance(spec, Sequence) or len(spec) != 3:
-        raise CurrlError(f"A convolution is [maps, kernel, stride], such as [12, 4, 2], not {spec!r}.")
-    maps, kernel, stride = (check_integer("Each number of a convolution", each, 1) for each in spec)
-    return maps, kernel, stride

@@ -2,61 +2,44 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
-import torch
-from gymnasium import spaces
-from stable_baselines3.common.distributions import CategoricalDistribution, DiagGaussianDistribution
-from stable_baselines3.common.policies import ActorCriticPolicy, MultiInputActorCriticPolicy
-from stable_baselines3.common.preprocessing import get_action_dim, is_image_space
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
-from currl.agents import tiles
+from currl.agents import inspection
+from currl.agents.inspection import ACTIVATIONS
 from currl.agents.kernels import places as at
+from currl.agents.kernels.vectors import IDENTITY
 from currl.agents.networks import SharedMlp
 
-# Beyond this the weights outgrow the cache, and torch's threads and blocked products are the better tool.
+# Beyond this the weights outgrow the cache, and the wide engine's blocked products are the better tool.
 MAX_PARAMETERS = 1_000_000
 
-_ACTIVATIONS: dict[type, int] = {nn.ReLU: tiles.RELU, nn.Tanh: tiles.TANH}
-# Exact types, because a subclass may compute anything.
-_KNOWN_MODULES = {
-    *(ActorCriticPolicy, MultiInputActorCriticPolicy, MlpExtractor),
-    *(FlattenExtractor, CombinedExtractor, SharedMlp),
-    *(nn.Sequential, nn.ModuleDict, nn.Flatten, nn.Linear, *_ACTIVATIONS),
-}
+Source = tuple[int, int, int]  # its first row in the sheet, its width and its activation
 
 
 @dataclass
 class DensePlan:
-    """A network in the terms of `kernels`."""
+    """A network in the terms of `kernels.dense`."""
 
     parameters: list[nn.Parameter]  # in the order of the flat storage
-    layers: np.ndarray
     layout: np.ndarray
-    categories: np.ndarray  # for each number in an observation: 0, or the length of its one-hot code
+    layers: np.ndarray
+    categories: np.ndarray
     sheet_rows: int
-
-
-def is_plain(module: nn.Module) -> bool:
-    """Whether nobody has changed what calling `module` does."""
-    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
-    return not hooked and "forward" not in module.__dict__
 
 
 def plan_dense(policy: ActorCriticPolicy) -> DensePlan | None:
     """The policy's plan, or None if the kernels would not compute exactly what torch does."""
-    categories = _categories(policy.observation_space)
-    if categories is None or not _is_dense(policy):
+    if not _is_dense(policy):
         return None
-    gaussian = isinstance(policy.action_dist, DiagGaussianDistribution)
-    first_output = at.ACTION + get_action_dim(policy.action_space)
-    value = first_output + cast(nn.Linear, policy.action_net).out_features
-    table = _LayerTable(value + 1, sum(max(1, each) for each in categories))
+    parts = inspection.parts_of(policy.observation_space).values()
+    categories = [each for part in parts for each in inspection.categories(part) or ()]
+    first_output, value = inspection.output_rows(policy)
+    table = LayerTable(value + 1, sum(max(1, each) for each in categories))
 
     actor = table.chain(_trunk(policy.pi_features_extractor), table.input)
     shared = policy.share_features_extractor
@@ -64,85 +47,69 @@ def plan_dense(policy: ActorCriticPolicy) -> DensePlan | None:
     actor = table.chain(policy.mlp_extractor.policy_net, actor)
     critic = table.chain(policy.mlp_extractor.value_net, critic)
     if actor == critic:
-        table.add([policy.action_net, policy.value_net], actor, first_output, tiles.IDENTITY)
+        table.add([policy.action_net, policy.value_net], actor, first_output, IDENTITY)
     else:
-        table.add([policy.action_net], actor, first_output, tiles.IDENTITY)
-        table.add([policy.value_net], critic, value, tiles.IDENTITY)
+        table.add([policy.action_net], actor, first_output, IDENTITY)
+        table.add([policy.value_net], critic, value, IDENTITY)
 
-    parameters = table.parameters + ([policy.log_std] if gaussian else [])
-    if not table.fits or sorted(map(id, parameters)) != sorted(map(id, policy.parameters())):  # tied or extra
-        return None
-    layout = [first_output, value, table.size if gaussian else at.CATEGORICAL]
-    return DensePlan(parameters, table.finish(), np.array(layout), np.array(categories), table.next_row)
+    plan = table.plan(policy, categories)
+    fits = table.fits and (policy.action_net.out_features, policy.value_net.out_features) == (
+        value - first_output,
+        1,
+    )
+    return plan if fits and inspection.are_all_of(plan.parameters, policy) else None
 
 
 def _is_dense(policy: ActorCriticPolicy) -> bool:
-    modules, parameters = list(policy.modules()), list(policy.parameters())
-    if not all(type(module) in _KNOWN_MODULES and is_plain(module) for module in modules):
-        return False
-    stacks = [list(module) for module in modules if isinstance(module, nn.Sequential)]
+    stacks = [list(module) for module in policy.modules() if isinstance(module, nn.Sequential)]
     return (
-        type(policy.action_dist) in (CategoricalDistribution, DiagGaussianDistribution)
-        and not {"evaluate_actions", "predict_values"} & policy.__dict__.keys()
-        and type(policy.action_net) is type(policy.value_net) is nn.Linear
-        and all(module.bias is not None for module in modules if isinstance(module, nn.Linear))
+        inspection.is_standard(policy, MAX_PARAMETERS)
+        and not any(map(is_image_space, inspection.parts_of(policy.observation_space).values()))
         and all(len(stack) % 2 == 0 for stack in stacks)
         and all(type(module) is nn.Linear for stack in stacks for module in stack[::2])
-        and all(type(module) in _ACTIVATIONS for stack in stacks for module in stack[1::2])
-        and all(each.is_cpu and each.dtype == torch.float32 for each in parameters)
-        and sum(each.numel() for each in parameters) <= MAX_PARAMETERS
+        and all(type(module) in ACTIVATIONS for stack in stacks for module in stack[1::2])
     )
-
-
-def _categories(space: spaces.Space) -> list[int] | None:
-    if isinstance(space, spaces.Dict):
-        parts = [_categories(part) for part in space.values()]
-        return None if None in parts else [each for part in parts for each in part or ()]
-    if isinstance(space, spaces.Discrete):
-        return [int(space.n)]
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.nvec.ravel().tolist()
-    if isinstance(space, spaces.Box | spaces.MultiBinary) and not is_image_space(space):
-        return [0] * math.prod(space.shape)
-    return None
 
 
 def _trunk(extractor: nn.Module) -> nn.Sequential:
     return extractor.layers if isinstance(extractor, SharedMlp) else nn.Sequential()
 
 
-class _LayerTable:
-    """Gives each layer its place in the storage and in the sheet. A source is (row, width, activation)."""
+class LayerTable:
+    """Gives each layer its place in the storage and in the sheet."""
 
     def __init__(self, first_input: int, inputs: int) -> None:
         self.input = (first_input, inputs, at.NO_SLOPE)
         self.next_row = first_input + inputs
-        self.parameters: list[nn.Parameter] = []
-        self.size = 0
         self.fits = True  # the kernels check no bounds
+        self._parameters: list[nn.Parameter] = []
+        self._size = 0
         self._rows: list[list[int]] = []
 
-    def chain(self, stack: nn.Sequential, source: tuple[int, int, int]) -> tuple[int, int, int]:
+    def chain(self, stack: nn.Sequential, source: Source) -> Source:
         modules: list = list(stack)
         for linear, function in zip(modules[::2], modules[1::2], strict=True):
-            activation = _ACTIVATIONS[type(function)]
+            activation = ACTIVATIONS[type(function)]
             self.add([linear], source, self.next_row, activation)
             source = (self.next_row, linear.out_features, activation)
             self.next_row += linear.out_features
         return source
 
-    def add(self, linears: list, source: tuple[int, int, int], target: int, activation: int) -> None:
+    def add(self, linears: list, source: Source, target: int, activation: int) -> None:
         """One layer, from `linears` that read the same source, stacked."""
         row, inputs, source_activation = source
         outputs = sum(linear.out_features for linear in linears)
         self.fits &= all(linear.weight.shape == (linear.out_features, inputs) for linear in linears)
-        self.parameters += [linear.weight for linear in linears] + [linear.bias for linear in linears]
-        biases = self.size + outputs * inputs
-        self._rows.append([self.size, biases, inputs, outputs, row, target, activation, source_activation, 0])
-        self.size = biases + outputs
+        self._parameters += [linear.weight for linear in linears] + [linear.bias for linear in linears]
+        biases = self._size + outputs * inputs
+        self._rows.append(
+            [self._size, biases, inputs, outputs, row, target, activation, source_activation, 0]
+        )
+        self._size = biases + outputs
 
-    def finish(self) -> np.ndarray:
+    def plan(self, policy: ActorCriticPolicy, categories: list[int]) -> DensePlan:
         layers = np.array(self._rows)
         for index, layer in enumerate(layers):  # backwards, a later reader of the same source comes first
             layer[at.ADDS] = layer[at.SOURCE] in layers[index + 1 :, at.SOURCE]
-        return layers
+        parameters, layout = inspection.with_deviation(policy, self._parameters)
+        return DensePlan(parameters, layout, layers, np.array(categories), self.next_row)

@@ -44,21 +44,34 @@ class Engine(ABC):
         """Sample unclipped actions from `rng` alone."""
         return self.act(observations, rng)[0]
 
-    # The rest is for engines with memory to replace.
-
-    def for_rollout(self, model: Any, buffer: RolloutBuffer) -> Any:
-        """What serves `act`, `values` and `values_after` during one rollout."""
-        return self
-
-    def values_after(self, observations: Observations, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The values of the observations that followed those steps of those environments."""
-        return self.values(observations)
+    def for_rollout(self, buffer: RolloutBuffer, model: Any) -> Actor:
+        return Actor(self)
 
     def sample_with_memory(
         self, observations: Observations, memory: Any, starts: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, Any]:
         """`sample`, and the memory to pass in next time. The first memory is None."""
         return self.sample(observations, rng), None
+
+
+class Actor:
+    """An engine's part in one rollout. `rows` are environments, and `starts` flags those in a new episode."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def act(
+        self, observations: Observations, rng: np.random.Generator, step: int, rows: Any, starts: np.ndarray
+    ) -> Decision:
+        return self._engine.act(observations, rng)
+
+    def values_after(self, observations: Observations, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The values of the observations that followed those steps, in the same episodes."""
+        return self._engine.values(observations)
+
+    def finish(self, observations: Observations, starts: np.ndarray) -> np.ndarray:
+        """The values of the observations that end the rollout."""
+        return self._engine.values(observations)
 
 
 class TorchEngine(Engine):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import MlpExtractor
+from stable_baselines3.common.torch_layers import MlpExtractor, NatureCNN
 from torch import nn
 
 from currl.agents.networks import SharedMlp
 from currl.errors import CurrlError, check_integer
+
+if TYPE_CHECKING:
+    from currl.agents.engine import Engine
 
 MAX_HIDDEN_SIZE = 512
 MAX_SEQUENCE_STEPS = 1024
@@ -76,6 +79,11 @@ class LstmPolicy(ActorCriticPolicy):
             actions = np.clip(actions, space.low, space.high)
         return actions if is_batch else actions.squeeze(axis=0), (memory.numpy(),)
 
+    def make_engine(self) -> Engine:
+        from currl.agents.recurrent import RecurrentEngine
+
+        return RecurrentEngine(self)
+
     def _needs_memory(self, *args: Any, **kwargs: Any) -> Any:
         raise CurrlError(
             "An LstmPolicy needs its memory. Train it with currl.agents.PPO, and act with "
@@ -83,3 +91,8 @@ class LstmPolicy(ActorCriticPolicy):
         )
 
     forward = evaluate_actions = get_distribution = predict_values = _needs_memory
+
+
+class CnnLstmPolicy(LstmPolicy):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"features_extractor_class": NatureCNN, **kwargs})

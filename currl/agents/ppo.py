@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017), as Stable-Baselines3 computes it.
 
-Departures from SB3: the tuned engine samples actions from a NumPy generator, gSDE's noise is drawn after
+Departures from SB3: the compiled engines sample actions from a NumPy generator, gSDE's noise is drawn after
 `on_rollout_start`, time-outs are bootstrapped in the buffer when the rollout ends, and a callback with
 `watches_steps = False` hears of each rollout's first step only.
 """
@@ -23,11 +23,10 @@ from currl.agents.adam import EagerAdam
 from currl.agents.adapter import vector_adapter
 from currl.agents.dense import DenseEngine
 from currl.agents.dense_plan import plan_dense
-from currl.agents.engine import Engine, TorchEngine
+from currl.agents.engine import Engine
 from currl.agents.hooks import StepHooks
-from currl.agents.lstm import LstmPolicy
+from currl.agents.lstm import CnnLstmPolicy, LstmPolicy
 from currl.agents.rollout import LEARNER, Rollout
-from currl.batched import Observations
 
 
 class PPO(stable_baselines3.PPO):
@@ -39,6 +38,7 @@ class PPO(stable_baselines3.PPO):
     policy_aliases: ClassVar[dict[str, Any]] = {
         **stable_baselines3.PPO.policy_aliases,
         **dict.fromkeys(("MlpLstmPolicy", "MultiInputLstmPolicy"), LstmPolicy),
+        "CnnLstmPolicy": CnnLstmPolicy,
     }
 
     players: dict[int, PPO]
@@ -72,18 +72,14 @@ class PPO(stable_baselines3.PPO):
         return self._engine
 
     def _make_engine(self) -> Engine:
-        if isinstance(self.policy, LstmPolicy):
-            from currl.agents.recurrent import RecurrentEngine  # its kernels take time to declare
+        policy = self.policy
+        if hasattr(type(policy), "make_engine"):
+            return policy.make_engine()  # type: ignore[operator]
+        if (dense := plan_dense(policy)) is not None:
+            return DenseEngine(policy, dense)
+        from currl.agents.wide import wide_engine  # its kernels take time to declare
 
-            return RecurrentEngine(self.policy)
-        if hasattr(type(self.policy), "make_engine"):
-            return self.policy.make_engine()  # type: ignore[operator]
-        plan = plan_dense(self.policy)
-        return TorchEngine(self.policy) if plan is None else DenseEngine(self.policy, plan)
-
-    def sample_actions(self, observations: Observations, rng: np.random.Generator) -> np.ndarray:
-        """Sample one action a row, ready for `env.step`, leaving the global generators as they were."""
-        return self.bound_actions(self.engine.sample(observations, rng))
+        return wide_engine(policy)
 
     def bound_actions(self, actions: np.ndarray) -> np.ndarray:
         """Bring the policy's actions into the action space."""

@@ -11,8 +11,7 @@ from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.vec_env import VecEnv
 
 from currl.agents import kernels
-from currl.agents.engine import Decision
-from currl.agents.lstm import LstmPolicy
+from currl.agents.engine import Actor, Decision
 from currl.batched import Endings, LazyInfos, Observations, select_rows, stack_observations
 from currl.errors import CurrlError
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from currl.agents.ppo import PPO
 
 LEARNER = 0
+_ALL = slice(None)
 
 
 class Rollout:
@@ -32,7 +32,7 @@ class Rollout:
         self._feed = getattr(self._base_env, "feed", None)
         self._rng = np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32))
         self.models = {LEARNER: model}  # those that have played
-        self.engines: dict[int, Any] = {LEARNER: model.engine.for_rollout(model, buffer)}
+        self.actors: dict[int, Actor] = {LEARNER: model.engine.for_rollout(buffer, model)}
         shape = (buffer.buffer_size, buffer.n_envs)
         self._players = np.zeros(shape, np.int64)
         self._trained = np.ones(shape, bool)
@@ -51,10 +51,10 @@ class Rollout:
             self._trained[step], self._players[step] = playing.train, playing.player
             if self._players[step].any():
                 others = [each for each in np.unique(self._players[step]).tolist() if each != LEARNER]
-        decision, bounded = self._decide(LEARNER, step, observations)
+        decision, bounded = self._decide(LEARNER, step, observations, _ALL)
         for player in others:
             rows = np.flatnonzero(self._players[step] == player)
-            theirs, bounded[rows] = self._decide(player, step, select_rows(observations, rows))
+            theirs, bounded[rows] = self._decide(player, step, select_rows(observations, rows), rows)
             for field, part in zip(decision, theirs, strict=True):
                 field[rows] = part
         return decision, bounded
@@ -95,11 +95,11 @@ class Rollout:
             last = stack_observations([each for _, _, each in self._timeouts], np.concatenate)
             for player, model in self.models.items():
                 if (own := self._players[steps, rows] == player).any():
-                    values = self.engines[player].values_after(select_rows(last, own), steps[own], rows[own])
+                    values = self.actors[player].values_after(select_rows(last, own), steps[own], rows[own])
                     buffer.rewards[steps[own], rows[own]] += model.gamma * values
 
         # An episode has one player, so each player's estimates are right wherever it played.
-        last_values = self.engines[LEARNER].values(observations)
+        last_values = self.actors[LEARNER].finish(observations, starts)
         if self._stock_buffer:
             buffer.advantages = self._advantages(last_values, starts, buffer.gamma, buffer.gae_lambda)
             buffer.returns = buffer.advantages + buffer.values
@@ -107,7 +107,7 @@ class Rollout:
             buffer.compute_returns_and_advantage(torch.from_numpy(last_values[:, None]), starts)
         for player, model in self.models.items():
             if player != LEARNER:
-                values = self.engines[player].values(observations)
+                values = self.actors[player].finish(observations, starts)
                 theirs = self._advantages(values, starts, model.gamma, model.gae_lambda)
                 self._replace_advantages(self._players == player, theirs)
         if self._idle.any():
@@ -138,7 +138,9 @@ class Rollout:
         """(n_steps, n_envs): the steps that `player` trains on."""
         return self.played(player) & self._trained
 
-    def _decide(self, player: int, step: int, observations: Observations) -> tuple[Decision, np.ndarray]:
+    def _decide(
+        self, player: int, step: int, observations: Observations, rows: Any
+    ) -> tuple[Decision, np.ndarray]:
         first = step == 0
         if player not in self.models:
             first = True
@@ -146,7 +148,8 @@ class Rollout:
         model = self.models[player]
         if model.use_sde and (first or (model.sde_sample_freq > 0 and step % model.sde_sample_freq == 0)):
             model.policy.reset_noise(self._buffer.n_envs)
-        decision = self.engines[player].act(observations, self._rng)
+        starts: Any = self._model._last_episode_starts
+        decision = self.actors[player].act(observations, self._rng, step, rows, starts)
         return decision, model.bound_actions(decision[0])
 
     def _admit(self, player: int) -> None:
@@ -165,9 +168,7 @@ class Rollout:
             raise CurrlError(
                 f"model.players[{player}] must be another currl.agents.PPO with the learner's spaces."
             )
-        if isinstance(model.policy, LstmPolicy):
-            raise CurrlError(f"Only the learner can have memory. Give model.players[{player}] an MlpPolicy.")
-        self.models[player], self.engines[player] = model, model.engine
+        self.models[player], self.actors[player] = model, model.engine.for_rollout(self._buffer, model)
 
     def _recent(self, unread: list[tuple[int, Endings]], field: str) -> list:
         """The field's values for the learner's last episodes, as many as the model's window holds."""

@@ -97,7 +97,7 @@ def test_mix_and_match_hands_over_and_is_judged_on_the_complex_agent(tmp_path):
         "MlpPolicy", "CartPole-v1", n_steps=32, batch_size=32, n_epochs=1, policy_kwargs=options, seed=0
     )
     assert (model.learn(32).rollout_buffer.actions == 1).all()
-    assert 0.3 < model.sample_actions(np.zeros((200, 4), np.float32), np.random.default_rng(0)).mean() < 0.7
+    assert 0.3 < model.engine.sample(np.zeros((200, 4), np.float32), np.random.default_rng(0)).mean() < 0.7
     alphas = [model.learn(32, reset_num_timesteps=False).policy.alpha.item() for _ in range(3)]
     assert alphas == [0.5, 1, 1]
     model.save(tmp_path / "model")

@@ -59,7 +59,7 @@ def build(env, engine="dense"):
 
 
 def pulls_lever_1(model):
-    return model.sample_actions(np.ones((1000, 1), np.float32), np.random.default_rng(0)).mean()
+    return model.engine.sample(np.ones((1000, 1), np.float32), np.random.default_rng(0)).mean()
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -11,7 +11,7 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.common.utils import obs_as_tensor
 
 import currl
-from currl.agents import PPO
+from currl.agents import PPO, SharedCnn
 from currl.batched import select_rows
 from currl.wrappers.model_policy import ModelPolicy
 
@@ -21,6 +21,10 @@ DEEP = {
 }
 BARE = {"features_extractor_class": FlattenExtractor}
 CHOPPED = {"features_extractor_class": CombinedExtractor, "sequence_steps": 4}
+SEEING = {
+    "features_extractor_class": SharedCnn,
+    "features_extractor_kwargs": {"convolutions": [[3, 2, 1]], "layers": []},
+}
 MIXED = spaces.Dict(kind=spaces.Discrete(3), place=spaces.Box(-1, 1, (2,)))
 
 
@@ -56,13 +60,15 @@ def replayed(policy, buffer, memories, length):
         (None, None, {}, 3, 11, False),
         (None, spaces.Box(-1, 1, (2,)), DEEP, 5, 11, True),
         (MIXED, None, CHOPPED, 45, 4, True),  # 135 sequences, a third of them cut short
+        (spaces.Box(0, 255, (5, 4, 3), np.uint8), None, SEEING, 2, 11, False),
+        (None, None, BARE | {"lstm_hidden_size": 40}, 1, 11, False),
     ],
 )
 def test_the_gradient_is_autograds(noise_envs, observations, actions, policy_kwargs, n_envs, length, masked):
     env = noise_envs(observations, actions, n_envs)
     settings = {"ent_coef": 0.03, "max_grad_norm": 1e9, "batch_size": 12 * n_envs}
     model = collected(env, policy_kwargs=policy_kwargs, **settings)
-    buffer, memories = model.rollout_buffer, model._rollout.engines[0].memories
+    buffer, memories = model.rollout_buffer, model.engine.memories
     with torch.no_grad():
         log_probs, _, values = replayed(model.policy, buffer, memories, 11).numpy()
         np.testing.assert_allclose([log_probs, values], [buffer.log_probs, buffer.values], atol=1e-5)
@@ -182,9 +188,49 @@ def test_what_it_cannot_do_is_refused(noise_envs):
         PPO("MlpLstmPolicy", noise_envs(), policy_kwargs={"lstm_hidden_size": 0})
     model = collected(noise_envs())
     with pytest.raises(currl.CurrlError, match="needs its memory"):
-        model.sample_actions(np.zeros((1, 5)), np.random.default_rng(0))
+        model.engine.sample(np.zeros((1, 5)), np.random.default_rng(0))
     model.rollout_buffer.returns[3] = np.nan
     before = copy.deepcopy(model.policy.state_dict())
     with pytest.raises(currl.CurrlError, match="NaN"):
         model.train()
     torch.testing.assert_close(model.policy.state_dict(), before)
+
+
+class Alternating(currl.Teacher):
+    def __init__(self):
+        super().__init__(currl.TaskSpace(player=currl.Int(0, 1)), seed=0)
+        self.scores = {0: [], 1: []}
+
+    def propose(self, n):
+        players = self.rng.integers(2, size=n)
+        return self.space.tasks([{"player": int(each)} for each in players]).marked(player=players)
+
+    def observe(self, tasks, scores):
+        for task, score in zip(tasks, scores, strict=True):
+            self.scores[task["player"]].append(score)
+
+
+@pytest.mark.filterwarnings("ignore:With equal seeds")
+@pytest.mark.parametrize("n_envs", [1, 16])
+def test_another_player_keeps_its_own_memory(n_envs):
+    teacher = Alternating()
+    env = currl.make_vec_env(Cue, teacher, n_envs, apply=lambda env, task: None, seed=0)
+    options = {"n_steps": 15, "batch_size": 15 * n_envs, "n_epochs": 4, "learning_rate": 0.01, "seed": 0}
+    model, other = (
+        PPO("MlpLstmPolicy", env, policy_kwargs={"lstm_hidden_size": 16}, **options) for _ in range(2)
+    )
+    model.players[1] = other
+    _, callback = model._setup_learn(1)
+    memory = torch.zeros(n_envs, 32)
+    for _ in range(6):  # episodes span rollouts, and one environment leaves the player idle for some steps
+        model.collect_rollouts(model.env, callback, model.rollout_buffer, 15)
+        buffer, theirs = model.rollout_buffer, model._rollout.played(1)
+        for step in range(15):
+            seen, starts = (torch.tensor(each[step]) for each in (buffer.observations, buffer.episode_starts))
+            _, values, memory = other.policy.step(seen, memory, starts)
+            np.testing.assert_allclose(
+                buffer.values[step, theirs[step]], values.detach()[theirs[step]], atol=1e-5
+            )
+    if n_envs > 1:
+        model.learn(10_000)
+        assert min(np.mean(scores[-100:]) for scores in teacher.scores.values()) > 0.9

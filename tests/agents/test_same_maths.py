@@ -14,9 +14,10 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
-from currl.agents import PPO, SharedMlp
+from currl.agents import PPO, SharedCnn, SharedMlp
 from currl.agents.dense import DenseEngine
 from currl.agents.engine import TorchEngine
+from currl.agents.wide import WideEngine
 
 BOX = spaces.Box(-1, 1, (3,))
 MIXED = spaces.Dict(b=spaces.Box(-1, 1, (2, 3)), a=spaces.Discrete(4), c=spaces.MultiDiscrete([2, 3]))
@@ -59,15 +60,37 @@ class Doubled(ActorCriticPolicy):
         return 2 * super().extract_features(obs, features_extractor)
 
 
-IMAGE = spaces.Box(0, 255, (36, 36, 1), np.uint8)
+def cnn(convolutions, layers, activation_fn=nn.ReLU, **rest):
+    options = {"convolutions": convolutions, "layers": layers, "activation_fn": activation_fn}
+    shared = {"features_extractor_class": SharedCnn, "features_extractor_kwargs": options}
+    return {"policy_kwargs": {**shared, "net_arch": [], **rest}}
+
+
+def padded(space):
+    extractor = SharedCnn(space, [[4, 3, 1]], [])
+    extractor.cnn[0] = nn.Conv2d(3, 4, 5, padding=1)
+    return extractor
+
+
+IMAGE = spaces.Box(0, 255, (36, 44, 1), np.uint8)
+VIEW = spaces.Box(0, 255, (7, 8, 3), np.uint8)
+FIELD = spaces.Box(-1, 1, (2, 9, 6))
+SLOW = {"learning_rate": 1e-4}  # Adam moves a weight by a whole step on a slope that is mostly rounding
+WIDE = {
+    "nature": (IMAGE, None, {"policy": "CnnPolicy", **SLOW}),
+    "small view": (VIEW, BOX, {"policy_kwargs": {"features_extractor_class": SharedCnn}, **SLOW}),
+    "odd sizes": (FIELD, spaces.Discrete(19), cnn([[5, 3, 2], [35, 2, 1]], [67, 3], nn.Tanh)),
+    "no dense layer": (FIELD, BOX, cnn([[3, 1, 1]], [])),
+    "two cnns": (VIEW, None, cnn([[4, 3, 2]], [9], net_arch=[5], share_features_extractor=False)),
+    "raw pixels": (VIEW, None, cnn([[2, 4, 3]], [], normalize_images=False) | {"learning_rate": 1e-6}),
+    "flattened image": (VIEW, None, {"policy_kwargs": {"net_arch": [4]}}),
+    "dict with image": (spaces.Dict(image=IMAGE, box=BOX, kind=spaces.Discrete(4), z=FIELD), None, SLOW),
+    "a million weights": (MIXED, None, trunk(1100, 1000) | SLOW),
+    "several pieces": (VIEW, BOX, cnn([[16, 2, 1]], [40]) | SLOW | {"n_steps": 75, "batch_size": 280}),
+    "kl limit": (FIELD, BOX, cnn([[3, 2, 2]], []) | {"target_kl": 0.002, "n_epochs": 20}),
+}
 TORCH = {
-    "cnn": (
-        IMAGE,
-        None,
-        {"policy": "CnnPolicy", "policy_kwargs": {"features_extractor_kwargs": {"features_dim": 8}}},
-    ),
-    "flattened image": (IMAGE, None, {"policy_kwargs": {"net_arch": [4]}}),
-    "dict with image": (spaces.Dict(image=IMAGE, box=BOX), None, {}),
+    "padded convolution": (VIEW, None, {"policy_kwargs": {"features_extractor_class": padded}}),
     "multi-discrete": (None, spaces.MultiDiscrete([2, 3]), {}),
     "multi-binary": (None, spaces.MultiBinary(2), {}),
     "gsde": (None, BOX, {"use_sde": True, "sde_sample_freq": 5, "policy_kwargs": {"squash_output": True}}),
@@ -102,15 +125,18 @@ def assert_same_update(ours, stock):
     for tag, value in stock.logger.name_to_value.items():
         assert ours.logger.name_to_value[tag] == pytest.approx(value, rel=1e-3, abs=1e-5), tag
     torch.testing.assert_close(ours.policy.state_dict(), stock.policy.state_dict(), rtol=1e-4, atol=3e-5)
+    slopes = ([each.grad for each in model.policy.parameters()] for model in (ours, stock))
+    if stock.target_kl is None and stock.policy.action_net.weight.requires_grad:
+        torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-5)
     states = (model.policy.optimizer.state_dict()["state"] for model in (ours, stock))
     torch.testing.assert_close(*states, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
-@pytest.mark.parametrize("case", DENSE)
-def test_dense_rollout_and_update_match_sb3(case, noise_envs):
-    ours, stock = (build(kind, noise_envs, *DENSE[case]) for kind in (PPO, stable_baselines3.PPO))
-    assert isinstance(ours.engine, DenseEngine)
+@pytest.mark.parametrize("case", DENSE | WIDE)
+def test_compiled_rollout_and_update_match_sb3(case, noise_envs):
+    ours, stock = (build(kind, noise_envs, *(DENSE | WIDE)[case]) for kind in (PPO, stable_baselines3.PPO))
+    assert isinstance(ours.engine, DenseEngine if case in DENSE else WideEngine)
     with torch.no_grad():
         ours.policy.action_net.weight *= 50  # far from uniform
     stock.policy.load_state_dict(ours.policy.state_dict())
@@ -140,7 +166,7 @@ def test_dense_rollout_and_update_match_sb3(case, noise_envs):
         np.random.seed(5)
         model.train()
     assert_same_update(ours, stock)
-    if case == "target kl":
+    if case in ("target kl", "kl limit"):
         assert ours._n_updates < 20
     if case in ("value clip", "several blocks"):
         assert ours.logger.name_to_value["train/clip_fraction"] > 0.1

@@ -87,7 +87,9 @@ def test_sampling_on_the_side_follows_the_policy_and_leaves_global_generators(ac
         model.policy.action_net.bias[:] = torch.linspace(-1, 1, len(model.policy.action_net.bias))
     observations = np.zeros((20_000, 5), np.float32)
     before = torch.get_rng_state(), np.random.get_state()[1:3]
-    ours, again = (model.sample_actions(observations, np.random.default_rng(0)) for _ in range(2))
+    ours, again = (
+        model.bound_actions(model.engine.sample(observations, np.random.default_rng(0))) for _ in range(2)
+    )
     assert torch.equal(before[0], torch.get_rng_state())
     np.testing.assert_equal(before[1], np.random.get_state()[1:3])
     np.testing.assert_equal(ours, again)
@@ -107,7 +109,7 @@ def test_sampling_on_the_side_follows_the_policy_and_leaves_global_generators(ac
 def test_bad_observations_are_refused(observation_space, observations, message, noise_envs):
     model = PPO("MlpPolicy", noise_envs(observation_space), **SHORT)
     with pytest.raises(CurrlError, match=message):
-        model.sample_actions(observations, np.random.default_rng(0))
+        model.engine.sample(observations, np.random.default_rng(0))
 
 
 def test_a_nan_reward_leaves_the_weights_as_they_were(noise_envs):

@@ -1,10 +1,12 @@
-"""Acting, PPO's gradient and Adam for dense networks, compiled, one block of samples at a time.
+"""Acting, PPO's gradient and Adam, compiled.
+
+There are two layouts, which share the loss, the optimiser and the threads. `dense` runs `sheets`, whose
+vectors lie along the samples, so that thin layers waste no lanes. `wide` runs `rows`, whose vectors lie
+along the features, so that convolutions and a few long sequences waste none.
 
 numba's cache watches only an entry point's own file. After editing what it calls, delete `__pycache__` here.
 """
 
-from currl.agents.kernels.acting import act
 from currl.agents.kernels.advantages import estimate_advantages
-from currl.agents.kernels.training import train_epoch
 
-__all__ = ["act", "estimate_advantages", "train_epoch"]
+__all__ = ["estimate_advantages"]

@@ -1,10 +1,10 @@
-"""Categorical and Gaussian actions: their log-probabilities and entropies, and the slopes of those."""
+"""Categorical and Gaussian actions: samples, log-probabilities, entropies, and the slopes of those."""
 
 import math
 from typing import Any
 
 from currl.agents.kernels import places as at
-from currl.agents.kernels.scalars import exp, f32, inner, log
+from currl.agents.kernels.scalars import exp, f32, inner, is_finite, log
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
@@ -31,6 +31,45 @@ def softmax(values: Any, slopes: Any, first: int, last: int, n: int) -> None:
         for i in range(n):
             values[row, i] -= values[at.LOG_TOTAL, i]
             slopes[row, i] /= values[at.TOTAL, i]
+
+
+@inner
+def draw(parameters: Any, layout: Any, values: Any, slopes: Any, choices: Any, start: int, n: int) -> None:
+    """Sample from n columns of outputs, for the rows of `choices` from `start` on.
+
+    `choices` is (noise, results). The noise (rows, actions) is uniform for a categorical policy and normal
+    otherwise, and becomes the actions. `results` (2, rows) gets the values and the log-probabilities.
+    """
+    noise, results = choices
+    first, last, log_std = layout[at.FIRST_OUTPUT], layout[at.VALUE], layout[at.LOG_STD]
+    if log_std == at.CATEGORICAL:
+        softmax(values, slopes, first, last, n)
+        for i in range(n):
+            remaining, action = noise[start + i, 0], 0
+            for row in range(first, last - 1):
+                remaining -= slopes[row, i]
+                action += remaining >= 0
+            noise[start + i, 0] = action
+            values[at.LOG_PROB, i] = values[first + action, i]
+    else:
+        for i in range(n):
+            values[at.LOG_PROB, i] = 0
+        for j in range(last - first):
+            std, constant = math.exp(parameters[log_std + j]), parameters[log_std + j] + HALF_LOG_TAU
+            for i in range(n):
+                z = noise[start + i, j]
+                noise[start + i, j] = values[first + j, i] + std * z
+                values[at.LOG_PROB, i] -= 0.5 * z * z + constant
+    for i in range(n):
+        results[0, start + i], results[1, start + i] = values[last, i], values[at.LOG_PROB, i]
+
+
+@inner
+def all_finite(table: Any) -> bool:
+    finite = True
+    for number in table.flat:
+        finite &= is_finite(number)
+    return finite
 
 
 @inner

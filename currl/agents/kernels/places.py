@@ -5,6 +5,8 @@ Its rows are the fixed ones below, the actions, the network's outputs (logits or
 the inputs and the hidden layers. `layers` has one row a layer, in the order of the forward pass.
 """
 
+# The rows of `storage`. The last two are Adam's moments.
+PARAMETERS, GRADIENT, MEAN, SQUARE = range(4)
 # The sheet's fixed rows. ADVANTAGE onwards are also the columns of an update's `records`.
 ONES, LOG_PROB, ENTROPY, PULL, TOTAL, LOG_TOTAL, ADVANTAGE, RETURN, OLD_VALUE, OLD_LOG_PROB, ACTION = range(
     11
@@ -20,5 +22,6 @@ CLIP, VALUE_CLIP, ENTROPY_WEIGHT, VALUE_WEIGHT, NORMALIZE, MAX_KL, MAX_NORM, RAT
     11
 )
 POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, KL, CLIP_FRACTION = range(5)
-# How an epoch ends.
+STATISTICS = 5  # a piece's tally holds that many, and then its slopes at a Gaussian policy's log_std
+# How a minibatch ends.
 FINISHED, REACHED_MAX_KL, NOT_FINITE = range(3)

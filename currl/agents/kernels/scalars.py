@@ -14,6 +14,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "re
 _jit: Any = njit  # its stubs lack the options that leave out wrappers, which shorten compiling
 inner = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 entry = _jit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+entry_without_gil = _jit(cache=True, no_cfunc_wrapper=True, nogil=True, **_OPTIONS)
 _scalar = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"contract"})
 
 

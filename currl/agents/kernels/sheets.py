@@ -1,13 +1,13 @@
-"""A block of samples through the dense layers, forwards and backwards."""
+"""A sheet of samples through the dense layers, forwards and backwards."""
 
 from typing import Any
 
 import numpy as np
 
-from currl.agents import tiles
 from currl.agents.kernels import places as at
+from currl.agents.kernels import tiles
 from currl.agents.kernels.scalars import inner
-from currl.agents.tiles import STRIDE, TILE_COLUMNS
+from currl.agents.kernels.tiles import STRIDE, TILE_COLUMNS
 
 
 @inner
