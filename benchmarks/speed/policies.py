@@ -40,6 +40,7 @@ POLICIES = {
     "CnnPolicy": ("catch", {"features_extractor_class": SmallCnn}),
     "MlpLstmPolicy": ("key-door-light", {}),
     "MultiInputLstmPolicy": ("maze", {}),
+    "CnnLstmPolicy": ("catch", {"features_extractor_class": SmallCnn}),
     "ProgressivePolicy": ("catch", {}),
 }
 

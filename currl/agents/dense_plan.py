@@ -64,6 +64,7 @@ def _is_dense(policy: ActorCriticPolicy) -> bool:
     stacks = [list(module) for module in policy.modules() if isinstance(module, nn.Sequential)]
     return (
         inspection.is_standard(policy, MAX_PARAMETERS)
+        and all(type(module) in inspection.KNOWN_MODULES for module in policy.modules())
         and not any(map(is_image_space, inspection.parts_of(policy.observation_space).values()))
         and all(len(stack) % 2 == 0 for stack in stacks)
         and all(type(module) is nn.Linear for stack in stacks for module in stack[::2])

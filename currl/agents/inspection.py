@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,14 @@ from torch import nn
 from currl.agents.kernels import places as at
 from currl.agents.kernels.vectors import RELU, TANH
 from currl.agents.lstm import CnnLstmPolicy, LstmPolicy
-from currl.agents.networks import SharedCnn, SharedMlp
+from currl.agents.networks import SharedMlp
 
 ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.Tanh: TANH}
 # Exact types, because a subclass may compute anything.
-_KNOWN_MODULES = {
+KNOWN_MODULES = {
     *(policies.ActorCriticPolicy, policies.ActorCriticCnnPolicy, policies.MultiInputActorCriticPolicy),
-    *(torch_layers.FlattenExtractor, torch_layers.CombinedExtractor, torch_layers.NatureCNN),
-    *(torch_layers.MlpExtractor, LstmPolicy, CnnLstmPolicy, SharedMlp, SharedCnn),
+    *(torch_layers.FlattenExtractor, torch_layers.CombinedExtractor, torch_layers.MlpExtractor),
+    *(LstmPolicy, CnnLstmPolicy, SharedMlp),
     *(nn.Sequential, nn.ModuleDict, nn.Flatten, nn.Linear, nn.Conv2d, *ACTIVATIONS),
 }
 
@@ -41,16 +41,34 @@ def fits_in_kernels(parameters: Sequence[nn.Parameter], most: int) -> bool:
     return on_cpu and sum(each.numel() for each in parameters) <= most
 
 
-def is_standard(policy: policies.ActorCriticPolicy, most_parameters: int) -> bool:
-    modules = list(policy.modules())
-    neighbours = [pair for each in modules if type(each) is nn.Sequential for pair in pairwise([None, *each])]
+def only_calls_members(module: nn.Module) -> bool:
+    """Whether `forward` names nothing but the module's own members, as in `return self.b(self.a(x))`.
+
+    Such a function sees no flag, global or generator, so what it does once it does always.
+    """
+    forward = type(module).forward
+    if not inspect.isfunction(forward) or type(module).__call__ is not nn.Module.__call__:
+        return False
+    code = forward.__code__
+    is_closed = not (code.co_freevars or forward.__defaults__ or forward.__kwdefaults__)
     return (
-        all(type(module) in _KNOWN_MODULES and is_plain(module) for module in modules)
+        is_closed
+        and not any(map(inspect.iscode, code.co_consts))
+        and set(code.co_names) <= module._modules.keys()
+    )
+
+
+def is_standard(policy: policies.ActorCriticPolicy, most_parameters: int) -> bool:
+    """Modules of other types can be in it only as extractors, and only if they merely call their members."""
+    modules = list(policy.modules())
+    return (
+        all(is_plain(each) and (type(each) in KNOWN_MODULES or only_calls_members(each)) for each in modules)
+        and type(policy) in KNOWN_MODULES
+        and type(policy.mlp_extractor) is torch_layers.MlpExtractor
         and type(policy.action_dist) in (CategoricalDistribution, DiagGaussianDistribution)
         and not {"evaluate_actions", "predict_values"} & policy.__dict__.keys()
         and type(policy.action_net) is type(policy.value_net) is nn.Linear
         and all(module.bias is not None for module in modules if isinstance(module, nn.Linear | nn.Conv2d))
-        and all(isinstance(a, nn.Linear | nn.Conv2d) for a, b in neighbours if type(b) in ACTIVATIONS)
         and all(categories(part) is not None for part in parts_of(policy.observation_space).values())
         and fits_in_kernels(list(policy.parameters()), most_parameters)
     )

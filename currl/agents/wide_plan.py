@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.torch_layers import CombinedExtractor
 from torch import nn
 
 from currl.agents import inspection
@@ -21,7 +23,7 @@ from currl.agents.kernels import row_tiles, rows
 from currl.agents.kernels.vectors import IDENTITY
 from currl.agents.kernels.wide import Shape
 from currl.agents.lstm import LstmPolicy
-from currl.agents.networks import SharedCnn, SharedMlp
+from currl.agents.networks import SharedMlp
 
 MAX_PARAMETERS = 16_000_000  # each piece of a minibatch keeps a gradient of its own
 _LINE = 16  # floats in a cache line
@@ -66,6 +68,8 @@ class _Planner:
     def __init__(self) -> None:
         self._layers: list[_Layer] = []
         self._used = 0  # of a row
+        self._zero = 0  # the place of a constant 0, for padding
+        self._unactivated: np.ndarray | None = None  # the latest layer's outputs
         self._tables: list[np.ndarray] = []
 
     def plan(self, policy: Any) -> WidePlan:
@@ -78,12 +82,14 @@ class _Planner:
             is_picture = convolves and len(shape) == 3 and not codes[key].any()
             inputs[key] = self._picture(*shape) if is_picture else self._take(int(sizes.sum()))
             fields[key] = inputs[key].ravel()[sizes.cumsum() - sizes]
-        input_end = self._used
+        self._zero = self._used
+        input_end = self._used = self._used + convolves
 
         seen = inputs.get(None, inputs)
         actor = critic = self._through(policy.pi_features_extractor, seen)
         if not policy.share_features_extractor:
             critic = self._through(policy.vf_features_extractor, seen)
+        self._unactivated = None
         heads = cell = units = 0
         if isinstance(policy, LstmPolicy):
             _require(actor is critic)
@@ -91,6 +97,7 @@ class _Planner:
             actor = critic = cell + row_tiles.OUTPUT * units + np.arange(units)
             heads = len(self._layers)
         actor = self._through(policy.mlp_extractor.policy_net, actor)
+        self._unactivated = None
         critic = self._through(policy.mlp_extractor.value_net, critic)
         outputs = self._heads(policy, actor, critic)
 
@@ -121,34 +128,37 @@ class _Planner:
             parameters, shape, layers, tables, stride, packed_size, products, number_keys, pixel_keys
         )
 
-    def _through(self, module: nn.Module, places: Any) -> np.ndarray:
+    def _through(self, module: Any, places: Any) -> np.ndarray:
         """The places of `module(places)`."""
-        if isinstance(module, nn.Sequential):
+        kind = type(module)
+        if kind is nn.Sequential:
             for member in module:
                 places = self._through(member, places)
             return places
-        if isinstance(module, CombinedExtractor):
+        if kind is CombinedExtractor:
             return np.concatenate(
                 [self._through(each, places[key]) for key, each in module.extractors.items()]
             )
-        if isinstance(module, SharedMlp):
+        if kind is SharedMlp:
             parts = places.values() if isinstance(places, dict) else [places]
             return self._through(module.layers, np.concatenate([part.ravel() for part in parts]))
         _require(not isinstance(places, dict))
-        if isinstance(module, NatureCNN | SharedCnn):
-            return self._through(module.linear, self._through(module.cnn, places))
-        if isinstance(module, FlattenExtractor):
-            return self._through(module.flatten, places)
-        if isinstance(module, nn.Flatten):
+        if kind is nn.Flatten:
             _require((module.start_dim, module.end_dim) == (1, -1))
             return places.ravel()
-        if isinstance(module, nn.Conv2d):
+        if kind is nn.Conv2d:
             return self._convolve(module, places)
-        if isinstance(module, nn.Linear):
+        if kind is nn.Linear:
             source = self._adjacent(places)
             return self._connect([module], source, self._take(module.out_features, aligned=True))
-        _require(type(module) in inspection.ACTIVATIONS)
-        self._layers[-1].activation = inspection.ACTIVATIONS[type(module)]
+        if kind in inspection.ACTIVATIONS:
+            # It is fused with the layer before, whose bare outputs nothing else may read.
+            _require(places is self._unactivated)
+            self._layers[-1].activation, self._unactivated = inspection.ACTIVATIONS[kind], None
+            return places
+        _require(inspection.only_calls_members(module))
+        for member in _members_called(module):
+            places = self._through(member, places)
         return places
 
     def _take(self, size: int, aligned: bool = False) -> np.ndarray:
@@ -176,21 +186,25 @@ class _Planner:
         self._layers.append(
             _Layer(linears, source[:1], np.arange(len(source))[:, None, None], int(target[0]))
         )
+        self._unactivated = target
         return target
 
     def _convolve(self, layer: nn.Conv2d, places: np.ndarray) -> np.ndarray:
         maps, channels, height, width = layer.weight.shape
         _require(
-            places.ndim == 3
-            and len(places) == channels
-            and height <= places.shape[1]
-            and width <= places.shape[2]
+            places.ndim == 3 and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
         )
-        _require((layer.padding, layer.dilation, layer.groups) == ((0, 0), (1, 1), 1))
+        left, right, top, bottom = layer._reversed_padding_repeated_twice
+        if left or right or top or bottom:
+            padded = np.pad(places, ((0, 0), (top, bottom), (left, right)), constant_values=self._zero)
+            by_pixel = padded.transpose(1, 2, 0)
+            places = self._copy(by_pixel.ravel()).reshape(by_pixel.shape).transpose(2, 0, 1)
+        _require(len(places) == channels and height <= places.shape[1] and width <= places.shape[2])
         down, across = layer.stride
         corners = places[0, : places.shape[1] - height + 1 : down, : places.shape[2] - width + 1 : across]
         target, taps = self._picture(maps, *corners.shape), places[:, :height, :width] - places[0, 0, 0]
         self._layers.append(_Layer([layer], corners.ravel(), taps, int(target[0, 0, 0])))
+        self._unactivated = target
         return target
 
     def _cell(self, gates: nn.Linear, features: np.ndarray, units: int) -> int:
@@ -251,6 +265,27 @@ class _Planner:
     def _keep(self, offsets: np.ndarray) -> int:
         self._tables.append(offsets.ravel().astype(np.int64))
         return sum(map(len, self._tables[:-1]))
+
+
+def _members_called(module: nn.Module) -> list[nn.Module]:
+    """In order. Each must be given the last one's result, and the module must return the final one."""
+    called: list[nn.Module] = []
+    latest = object()
+
+    def call(member: nn.Module, given: Any) -> Any:
+        nonlocal latest
+        _require(given is latest)
+        called.append(member)
+        latest = object()
+        return latest
+
+    stand_in = SimpleNamespace(**{name: partial(call, each) for name, each in module.named_children()})
+    try:
+        result = type(module).forward(stand_in, latest)
+    except (TypeError, AttributeError, NameError):  # it does more with its tensors than pass them on
+        raise _UnfitError from None
+    _require(result is latest)
+    return called
 
 
 def _has_source_slopes(layer: _Layer, input_end: int) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import spaces
 
 from currl.errors import CurrlError, check_number, unknown
+from currl.registry import Registry
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -45,7 +46,7 @@ _DQN = _OFF_POLICY | {
     "target_update_interval": 1000,
 }
 
-LEARNERS = {
+_BUILT_IN = {
     DEFAULT_LEARNER: Learner("currl.agents:PPO", _PPO),
     "currl-lstm": Learner("currl.agents:PPO", _PPO | {"n_epochs": 4}, recurrent=True),
     "ppo": Learner("stable_baselines3:PPO", _PPO),
@@ -58,6 +59,7 @@ LEARNERS = {
     "td3": Learner("stable_baselines3:TD3", _OFF_POLICY),
     "ddpg": Learner("stable_baselines3:DDPG", _OFF_POLICY),
 }
+LEARNERS: Registry[Learner] = Registry("learner", None, _BUILT_IN)
 
 
 def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) -> BaseAlgorithm:

@@ -11,6 +11,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
@@ -66,10 +67,45 @@ def cnn(convolutions, layers, activation_fn=nn.ReLU, **rest):
     return {"policy_kwargs": {**shared, "net_arch": [], **rest}}
 
 
-def padded(space):
-    extractor = SharedCnn(space, [[4, 3, 1]], [])
-    extractor.cnn[0] = nn.Conv2d(3, 4, 5, padding=1)
-    return extractor
+class Own(BaseFeaturesExtractor):
+    """An extractor as SB3's manual has users write one."""
+
+    def __init__(self, space, middle=nn.Tanh):
+        super().__init__(space, 6)
+        self.first, self.relu = nn.Conv2d(3, 4, (3, 2), stride=(2, 1), padding=(1, 0)), nn.ReLU()
+        self.rest = nn.Sequential(
+            nn.Conv2d(4, 5, 3, padding="same"), middle(), nn.Flatten(), nn.Linear(140, 6)
+        )
+
+    def forward(self, pictures):
+        hidden = self.relu(self.first(pictures))
+        return self.rest(hidden)
+
+
+class Scaled(Own):
+    def forward(self, pictures):
+        return self.rest(self.relu(self.first(pictures * 2)))
+
+
+class Moody(Own):
+    def forward(self, pictures):
+        hidden = self.first(pictures)
+        return self.rest(hidden if self.training else self.relu(hidden))
+
+
+class Forgetful(Own):
+    def forward(self, pictures):
+        hidden = self.first(pictures)
+        self.relu(hidden)
+        return self.rest(hidden)
+
+
+def own(extractor, **options):
+    return (
+        VIEW,
+        None,
+        {"policy_kwargs": {"features_extractor_class": extractor, "features_extractor_kwargs": options}},
+    )
 
 
 IMAGE = spaces.Box(0, 255, (36, 44, 1), np.uint8)
@@ -87,10 +123,14 @@ WIDE = {
     "dict with image": (spaces.Dict(image=IMAGE, box=BOX, kind=spaces.Discrete(4), z=FIELD), None, SLOW),
     "a million weights": (MIXED, None, trunk(1100, 1000) | SLOW),
     "several pieces": (VIEW, BOX, cnn([[16, 2, 1]], [40]) | SLOW | {"n_steps": 75, "batch_size": 280}),
+    "own extractor": own(Own),
     "kl limit": (FIELD, BOX, cnn([[3, 2, 2]], []) | {"target_kl": 0.002, "n_epochs": 20}),
 }
 TORCH = {
-    "padded convolution": (VIEW, None, {"policy_kwargs": {"features_extractor_class": padded}}),
+    "arithmetic in forward": own(Scaled),
+    "a flag in forward": own(Moody),
+    "a result dropped": own(Forgetful),
+    "unknown layer": own(Own, middle=nn.GELU),
     "multi-discrete": (None, spaces.MultiDiscrete([2, 3]), {}),
     "multi-binary": (None, spaces.MultiBinary(2), {}),
     "gsde": (None, BOX, {"use_sde": True, "sde_sample_freq": 5, "policy_kwargs": {"squash_output": True}}),
