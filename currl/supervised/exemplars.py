@@ -20,13 +20,13 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from currl.errors import CurrlError, check_integer, check_number, unknown
-from currl.supervised.learners import make_learner
+from currl.supervised.pool_models import pool_model
 from currl.tasks import Index, TaskSpace
 from currl.teachers import TEACHERS, make_teacher
 from currl.teachers.exemplars import ExemplarTeacher
 
 if TYPE_CHECKING:
-    from currl.supervised.learners import Train
+    from currl.supervised.pool_models import Train
 
 UNEXPLAINED_VARIANCE = 0.04  # the default tolerance, as a share of the targets' variance
 MAX_FEATURES = 64
@@ -83,7 +83,7 @@ def select_exemplars(
     x, y = x.tocsr() if sparse.issparse(x) else x, _checked_targets(x, y)
     budget = len(y) if budget is None else min(check_integer("budget", budget, 1), len(y))
     per_round, growth = check_integer("per_round", per_round, 1), check_number("growth", growth, 0)
-    learner = make_learner(model, x, y, check_integer("seed", seed, 0, 2**32 - 1), train)
+    learner = pool_model(model, x, y, check_integer("seed", seed, 0, 2**32 - 1), train)
     variance = float(learner.targets.var(axis=0).sum())
     tolerance = UNEXPLAINED_VARIANCE * variance if tolerance is None else tolerance
     tolerance = check_number("tolerance", tolerance, 0)

@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from currl.errors import CurrlError, check_integer, check_number, unknown
 from currl.supervised.exemplars import TooFewExemplars, select_exemplars
-from currl.supervised.learners import fit_to_rows
+from currl.supervised.pool_models import fit_to_rows
 from currl.supervised.table_features import features, targets
 from currl.supervised.tables import Table
 from currl.tasks import Index, TaskSpace
@@ -46,7 +46,7 @@ class RowSelection:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Judge:
     """A table as numbers, with the model and the measures that judge a set of its rows."""
 
     x: np.ndarray
@@ -125,18 +125,16 @@ def choose_rows(
     if size is not None:
         size = check_integer("--size, which the rows set aside limit,", size, 2, len(pool))
     x = features(table.frame.drop(columns=[target, *ignore]).iloc[labelled], available, notes)
-    problem = Problem(x, y, is_classes, _estimator(model, strata.max() + 1, len(y), seed), seed)
+    judge = Judge(x, y, is_classes, _estimator(model, strata.max() + 1, len(y), seed), seed)
 
-    winner, chosen = _best_rows(problem, pool, validation, method, size, tolerance, notes)
+    winner, chosen = _best_rows(judge, pool, validation, method, size, tolerance, notes)
     # A rare class can cost less than the tolerance, but a table without it is a different table.
     ordered = np.concatenate([chosen, pool])
     firsts = ordered[np.sort(np.unique(strata[ordered], return_index=True)[1])]
     chosen = np.concatenate([firsts, chosen[~np.isin(chosen, firsts)]])[:size]
 
-    subsets = [rng.choice(available, len(chosen), replace=False) for _ in range(3 if problem.is_large else 5)]
-    scores = np.array(
-        [problem.scores(problem.fitted_to(rows), tested) for rows in (chosen, available, *subsets)]
-    )
+    subsets = [rng.choice(available, len(chosen), replace=False) for _ in range(3 if judge.is_large else 5)]
+    scores = np.array([judge.scores(judge.fitted_to(rows), tested) for rows in (chosen, available, *subsets)])
     if size is None and (scores[0] < scores[1] - tolerance).any():
         notes.append("On held-out rows the loss is above the tolerance. A larger --size may close the gap.")
     return RowSelection(
@@ -144,7 +142,7 @@ def choose_rows(
         labelled[tested],
         len(available),
         winner,
-        problem.measures,
+        judge.measures,
         scores[0],
         scores[1],
         scores[2:],
@@ -163,7 +161,7 @@ def _labelled_rows(table: Table, target: str, notes: list[str]) -> np.ndarray:
 
 
 def _best_rows(
-    problem: Problem,
+    judge: Judge,
     pool: np.ndarray,
     validation: np.ndarray,
     method: str,
@@ -175,33 +173,33 @@ def _best_rows(
     entrants = {method: pool}
     if method in ("auto", "filtered"):
         # Where labels are noisy, the largest errors are the noise, and greedy selection would collect it.
-        predictable = problem.predictable(pool)
+        predictable = judge.predictable(pool)
         entrants = {"filtered": predictable if len(predictable) >= (size or 0) else pool}
         if method == "auto":
             noisy = (size or 0) <= len(predictable) < (1 - FEW_DOUBTFUL) * len(pool)
             entrants = {**(entrants if noisy else {}), "greedy": pool, "random": pool}
 
     if size is not None:
-        picks = {name: _grow(problem, name, rows, size, size // 50) for name, rows in entrants.items()}
+        picks = {name: _grow(judge, name, rows, size, size // 50) for name, rows in entrants.items()}
         found = [(name, rows) for name, rows in picks.items() if rows is not None]
         if not found:
             raise CurrlError(f"The model cannot be fitted to {size} rows. Raise --size.")
         if len(found) == 1:
             return found[0]
-        merits = [problem.scores(problem.fitted_to(rows), validation).mean() for _, rows in found]
+        merits = [judge.scores(judge.fitted_to(rows), validation).mean() for _, rows in found]
         return found[int(np.argmax(merits - tolerance * np.arange(len(found))))]
 
-    goal = problem.scores(problem.fitted_to(pool), validation) - tolerance
+    goal = judge.scores(judge.fitted_to(pool), validation) - tolerance
     best, budget = None, len(pool)
     for name, rows in entrants.items():
-        if method == "auto" and (name == "random" or (name == "filtered" and problem.is_large)):
+        if method == "auto" and (name == "random" or (name == "filtered" and judge.is_large)):
             # One fit to all that the method may take saves a search that would fail.
-            most = np.random.default_rng(problem.seed).permutation(rows)[:budget]
-            if (problem.scores(problem.fitted_to(most), validation) < goal).any():
+            most = np.random.default_rng(judge.seed).permutation(rows)[:budget]
+            if (judge.scores(judge.fitted_to(most), validation) < goal).any():
                 continue
         # Once a method has shown the scale of the answer, the next can take longer strides.
         step = budget // 12 if best else len(rows) // 500
-        if (chosen := _grow(problem, name, rows, budget, step, validation, goal)) is not None:
+        if (chosen := _grow(judge, name, rows, budget, step, validation, goal)) is not None:
             best, budget = (name, chosen), len(chosen) // 2
             if len(chosen) <= FEW_ROWS:
                 break
@@ -211,7 +209,7 @@ def _best_rows(
 
 
 def _grow(
-    problem: Problem,
+    judge: Judge,
     method: str,
     rows: np.ndarray,
     budget: int,
@@ -220,27 +218,27 @@ def _grow(
     goal: np.ndarray | None = None,
 ) -> np.ndarray | None:
     """`budget` of the rows, or as many as reach a `goal` on the `validation` rows. None if that fails."""
-    if (problem.y[rows] == problem.y[rows[0]]).all():
+    if (judge.y[rows] == judge.y[rows[0]]).all():
         return None
     reached = [False]
 
     def stop(fitted: Any) -> bool:
-        reached.append(validation is not None and bool((problem.scores(fitted, validation) >= goal).all()))
+        reached.append(validation is not None and bool((judge.scores(fitted, validation) >= goal).all()))
         # On few validation rows the first round to pass has often been lucky, so two in a row must.
-        return reached[-1] and (reached[-2] or problem.is_large)
+        return reached[-1] and (reached[-2] or judge.is_large)
 
     try:
         selection = select_exemplars(
-            problem.estimator,
-            problem.x[rows],
-            problem.y[rows],
+            judge.estimator,
+            judge.x[rows],
+            judge.y[rows],
             selector="greedy" if method == "filtered" else method,
             tolerance=0,
             stop=stop,
             budget=budget,
             per_round=max(4, step),
-            growth=0.4 if problem.is_large else 0.2,
-            seed=problem.seed,
+            growth=0.4 if judge.is_large else 0.2,
+            seed=judge.seed,
         )
     except TooFewExemplars:
         return None

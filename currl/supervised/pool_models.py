@@ -24,7 +24,7 @@ ESTIMATOR_BATCH = 32_768  # each call of an estimator has a large fixed cost
 FEW_EXAMPLES = 50  # below this, an estimator may refuse to fit: five neighbours need five examples
 
 
-class Learner(Protocol):
+class PoolModel(Protocol):
     """A model and the pool of examples that it learns from."""
 
     model: Any  # None until it has been fitted
@@ -37,15 +37,15 @@ class Learner(Protocol):
         """The squared error of every example in the pool."""
 
 
-def make_learner(model: Any, x: Any, y: np.ndarray, seed: int, train: Train | None) -> Learner:
+def pool_model(model: Any, x: Any, y: np.ndarray, seed: int, train: Train | None) -> PoolModel:
     torch = sys.modules.get("torch")  # whoever holds a module has imported it
     if torch is not None and isinstance(model, torch.nn.Module):
-        return ModuleLearner(model, x, y, seed, train)
+        return PoolModule(model, x, y, seed, train)
     if not (hasattr(model, "fit") and hasattr(model, "predict")) or isinstance(model, type):
         raise CurrlError(f"The model must be a torch module or a scikit-learn estimator, not {model!r:.80}.")
     if train is not None:
         raise CurrlError("train= is for torch modules. A scikit-learn estimator trains by its own fit.")
-    return EstimatorLearner(model, x, y, seed)
+    return PoolEstimator(model, x, y, seed)
 
 
 def fit_to_rows(estimator: Any, x: Any, y: np.ndarray, rows: np.ndarray) -> Any:
@@ -66,7 +66,7 @@ def _numeric_targets(y: np.ndarray) -> np.ndarray:
         raise CurrlError(f"This model predicts numbers, but y holds values such as {y[0]!r}.") from None
 
 
-class EstimatorLearner:
+class PoolEstimator:
     """Refits a clone of the estimator each round, so `warm_start` is honoured."""
 
     def __init__(self, estimator: Any, x: Any, y: np.ndarray, seed: int) -> None:
@@ -126,7 +126,7 @@ class EstimatorLearner:
         return predictions
 
 
-class ModuleLearner:
+class PoolModule:
     """Trains a copy of the module by L-BFGS, from its last weights, and from fresh ones if that stalls.
 
     With whole-number labels and several outputs, the outputs are logits. Otherwise they are predictions.
