@@ -162,19 +162,22 @@ def stored_config(folder: Path) -> RunConfig:
 
 @contextlib.contextmanager
 def training_on(env: Env, **settings: Any) -> Iterator[Any]:
-    """The untrained learner that `train` would start with, in memory and without a folder."""
+    """The untrained learner that `train` would start with, in memory, and on one core so that it can be timed."""
     config, problem = load(env, **settings)
-    with started(problem, config) as (_, training):
+    with limited_threads(1), started(problem, config) as (_, training):
         yield training
 
 
 @contextlib.contextmanager
 def started(problem: BaseProblem, config: RunConfig) -> Iterator[tuple[BaseProblem, Training]]:
     """The configured problem and its untrained learner. The caller's generators and threads are put back."""
+    from currl.agents.threads import kernel_threads, thread_count
     from currl.wrappers.model_policy import own_randomness
 
     problem = configured(problem, config)
     with (
+        # A run on its own may use the cores that its caller has. Workers, local or Ray's, are given fewer.
+        kernel_threads(max(config.threads, thread_count())),
         limited_threads(config.threads),
         own_randomness(config.seed),
         contextlib.closing(problem.start(config.seed)) as training,

@@ -11,8 +11,10 @@ import torch
 from small_runs import ROLLOUT, TEMPLATE, assert_same_state, events, final_state, scalars, small_config
 
 import currl
+from currl.agents import threads
+from currl.experiments.parallel import limited_threads
 from currl.experiments.problems import load, resolved
-from currl.experiments.training import start_run
+from currl.experiments.training import start_run, started, training_on
 from currl.teachers.baselines import Uniform
 
 
@@ -206,3 +208,18 @@ def test_a_users_pictures_and_teacher_reach_the_run(tmp_path):
         del currl.teachers.TEACHERS._entries["mine-in-a-run"]
     assert scalars(tmp_path, "teacher/answer")[-1][1] == 42
     assert [path.parent.name for path in tmp_path.rglob("*.gif")] == ["pictures"]
+
+
+def test_a_runs_kernels_have_the_callers_cores_and_torch_has_one(config, monkeypatch):
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 4)
+    run_config, problem = load(config)
+    with limited_threads(3):
+        with started(problem, run_config):
+            assert (threads.thread_count(), torch.get_num_threads()) == (3, 1)
+        with training_on(config):
+            assert threads.thread_count() == 1
+
+
+def test_a_watched_run_names_its_folder_before_it_trains(config, tmp_path, capsys):
+    currl.train(config, steps=1, out=tmp_path, progress=True)
+    assert capsys.readouterr().err.startswith(f"Writing to {tmp_path}. If this is stopped, `currl resume")
