@@ -162,7 +162,7 @@ def stored_config(folder: Path) -> RunConfig:
 
 @contextlib.contextmanager
 def training_on(env: Env, **settings: Any) -> Iterator[Any]:
-    """The untrained learner that `train` would start with, in memory, and on one core so that it can be timed."""
+    """The untrained learner that `train` would start with, in memory, and on one core for timing."""
     config, problem = load(env, **settings)
     with limited_threads(1), started(problem, config) as (_, training):
         yield training
