@@ -18,12 +18,12 @@ test: .venv/installed-dev
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/pytest -n 2 --dist loadfile
 
-# The last install adds the test tools, and keeps the versions already chosen.
+# The last install adds the test tools, and keeps the versions already chosen. Recent pyarrow refuses NumPy 1.
 .venv-oldest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet uv
 	$(@D)/bin/uv pip install --quiet -p $(@D) --resolution lowest-direct -r pyproject.toml $(EXTRAS:%=--extra %)
-	$(@D)/bin/uv pip install --quiet -p $(@D) -e ".[dev]"
+	$(@D)/bin/uv pip install --quiet -p $(@D) -e ".[dev]" "pyarrow<21"
 	touch $@
 
 $(BIN)/python:

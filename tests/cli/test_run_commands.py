@@ -74,9 +74,9 @@ def test_list_names_everything(capsys):
         ("train key-door-light --set teacher.brevity=1,2", "currl compare"),
         ("compare key-door-light --teachers auto,unifrom", "Did you mean 'uniform'"),
         ("compare key-door-light --seeds 0", "seeds must be between 1"),
-        ("resume nowhere", "has no config.json"),
-        ("eval nowhere", "has no config.json"),
-        ("report nowhere", "has no config.json"),
+        ("resume nowhere", "There is no folder nowhere"),
+        ("eval nowhere", "There is no folder nowhere"),
+        ("report nowhere", "There is no folder nowhere"),
         ("reproduce exemplar", "Did you mean 'exemplars'"),
     ],
 )
