@@ -12,6 +12,8 @@ from currl.errors import CurrlError, unknown
 from currl.experiments.config import RunConfig, without_numpy
 from currl.experiments.folder import file_name
 from currl.experiments.problems import configured, resolved
+from currl.methods import METHODS
+from currl.methods.problem import Problem
 from currl.problem import BaseProblem
 from currl.teachers import TEACHERS
 
@@ -56,6 +58,8 @@ def make_arms(problem: BaseProblem, config: RunConfig, teachers: Sequence[str], 
         raise unknown("teacher in teacher_options", name, TEACHERS)
     for teacher in teachers:
         configured(problem, config.updated(teacher=teacher))
+        if teacher in METHODS and not isinstance(problem, Problem):  # it would run without its method
+            raise CurrlError(f"{teacher} works on environments, not on data sets. Choose another teacher.")
     options = {teacher: problem.teacher_settings(teacher) for teacher in teachers}
     places = {key: _place(key, options) for key in sweep}
     sweep = {key: _listed(key, values) for key, values in sweep.items()}

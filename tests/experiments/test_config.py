@@ -186,3 +186,8 @@ def test_a_file_without_its_ending_is_suggested(tmp_path, monkeypatch):
     (tmp_path / "lander.py").touch()
     with pytest.raises(currl.CurrlError, match=r"Did you mean lander\.py"):
         load("lander")
+
+
+def test_a_data_set_is_not_trained_under_the_name_of_a_method_that_it_lacks(tmp_path):
+    with pytest.raises(currl.CurrlError, match="progressive works on environments"):
+        currl.train("addition", teacher="progressive", out=tmp_path)
