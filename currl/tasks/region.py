@@ -55,7 +55,8 @@ class Region:
 
     def sample(self, n: int, rng: np.random.Generator) -> Tasks:
         """n tasks: each takes one dict of the list at random, and its free dimensions at random."""
-        return self._moved(self.space.sample(n, rng), rng)
+        tasks = self.space.sample(n, rng)
+        return tasks if self.spec is None else self._moved(tasks, rng)
 
     def project(self, tasks: Tasks, rng: np.random.Generator) -> Tasks:
         """Copies of `tasks` moved into the region, with their free dimensions kept."""

@@ -35,11 +35,18 @@ class ExemplarTeacher(PoolTeacher):
 
     def errors(self, examples: np.ndarray) -> np.ndarray:
         """The losses of `examples`, rescaled to [0, 1]."""
+        return unit_losses(self._losses_of(examples))
+
+    def worst(self, examples: np.ndarray, k: int) -> np.ndarray:
+        """The positions of the k largest errors among `examples`."""
+        return (-self._losses_of(examples)).argpartition(k - 1)[:k]
+
+    def _losses_of(self, examples: np.ndarray) -> np.ndarray:
         losses = self.losses[examples]
         unscored = np.isnan(losses)
         if unscored.any():
             losses[unscored] = 1.0 if unscored.all() else np.nanmax(losses)
-        return unit_losses(losses)
+        return losses
 
     def propose(self, n: int) -> Tasks:
         size = self.index.size
@@ -70,7 +77,7 @@ class TopError(ExemplarTeacher):
     """The unused examples with the largest errors, which maximise the sum of errors exactly."""
 
     def choose(self, candidates: np.ndarray, k: int) -> np.ndarray:
-        return candidates[np.argpartition(-self.errors(candidates), k - 1)[:k]]
+        return candidates[self.worst(candidates, k)]
 
 
 class SubsetSearch(ExemplarTeacher):
@@ -129,8 +136,10 @@ class Greedy(SubsetSearch):
     """Builds the subset one example at a time, each the one that raises F most. The default selector."""
 
     def search(self, candidates: np.ndarray, k: int) -> np.ndarray:
-        errors, points = self.errors(candidates), self.points(candidates)
-        return np.argpartition(-errors, k - 1)[:k] if points is None else greedy_subset(errors, points, k)
+        points = self.points(candidates)
+        return (
+            self.worst(candidates, k) if points is None else greedy_subset(self.errors(candidates), points, k)
+        )
 
 
 def diverse_fitness(errors: np.ndarray, points: np.ndarray) -> np.ndarray:

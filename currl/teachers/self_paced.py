@@ -104,9 +104,8 @@ class SelfPaced(PoolTeacher):
         if missing := n - len(dealt):
             deck = self._new_deck(-(-missing // self.index.size))
             dealt, self.deck = np.concatenate([dealt, deck[:missing]]), deck[missing:]
-        rescored = dealt < 0
-        tasks = self.space.from_codes(np.where(rescored, ~dealt, dealt)[:, None])
-        tasks.table[:, UNTRAINED] = rescored
+        tasks = self.space.from_codes(np.maximum(dealt, ~dealt)[:, None])
+        tasks.table[:, UNTRAINED] = dealt < 0
         return tasks
 
     def _new_deck(self, epochs: int) -> np.ndarray:
@@ -119,11 +118,13 @@ class SelfPaced(PoolTeacher):
         self.decks_built += 1
         # Systematic resampling: evenly spaced points along the cumulative weights.
         draws = size - len(rescored)
-        cumulative = np.cumsum(weights)
+        cumulative = weights.cumsum()
         reached = np.minimum((cumulative * (draws / cumulative[-1]) + self.rng.random()).astype(int), draws)
         reached[cumulative == cumulative[-1]] = draws  # whatever the rounding
-        epoch = np.concatenate([np.repeat(np.arange(size), np.diff(reached, prepend=0)), ~rescored])
-        return self.rng.permuted(np.tile(epoch.astype(np.int32), (epochs, 1)), axis=1).ravel()
+        reached[1:] -= reached[:-1].copy()  # now how often each example comes
+        deck = np.empty((epochs, size), np.int32)
+        deck[:, :draws], deck[:, draws:] = np.arange(size).repeat(reached), ~rescored
+        return self.rng.permuted(deck, axis=1, out=deck).ravel()
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
         super().observe(tasks, scores)
@@ -212,7 +213,7 @@ class SelfPacedDiverse(SelfPaced):
         groups = self.groups[scored]
         scale = max(np.abs(losses).max(), abs(threshold)) or 1.0  # keeps the sums below finite
         excess = losses / scale - threshold / scale
-        free = np.flatnonzero(~forced)
+        free = (~forced).nonzero()[0]
         order, sizes = _by_group_then_loss(excess[free], groups[free])
         order = free[order]
         if self.gamma is None:
@@ -236,14 +237,14 @@ def best_prefixes(excess: np.ndarray, sizes: np.ndarray, taken: np.ndarray, gamm
     if not len(excess):
         return np.zeros(0, bool)
     sizes, taken, gamma = (each[sizes > 0] for each in (sizes, taken, gamma))
-    starts = np.cumsum(sizes) - sizes
+    starts = sizes.cumsum() - sizes
     ranks = _ranks(sizes)
-    objective = np.cumsum(excess)  # each group's part is offset by the sum of those before it
-    empty_objective = np.append(0, objective[starts[1:] - 1]) - gamma * np.sqrt(taken)
-    objective -= np.repeat(gamma, sizes) * np.sqrt(ranks + np.repeat(taken, sizes))
+    objective = excess.cumsum()  # each group's part is offset by the sum of those before it
+    empty_objective = np.concatenate([[0], objective[starts[1:] - 1]]) - gamma * np.sqrt(taken)
+    objective -= gamma.repeat(sizes) * np.sqrt(ranks + taken.repeat(sizes))
     best = np.minimum(np.minimum.reduceat(objective, starts), empty_objective)
-    lengths = np.maximum.reduceat(ranks * (objective == np.repeat(best, sizes)), starts)
-    return ranks <= np.repeat(lengths, sizes)
+    lengths = np.maximum.reduceat(ranks * (objective == best.repeat(sizes)), starts)
+    return ranks <= lengths.repeat(sizes)
 
 
 def _small_codes(labels: np.ndarray) -> np.ndarray:
@@ -254,10 +255,10 @@ def _small_codes(labels: np.ndarray) -> np.ndarray:
 
 def _by_group_then_loss(losses: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorting order, and the size of each group."""
-    order = np.argsort(losses)
-    return order[np.argsort(groups[order], kind="stable")], np.bincount(groups)
+    order = losses.argsort()
+    return order[groups[order].argsort(kind="stable")], np.bincount(groups)
 
 
 def _ranks(sizes: np.ndarray) -> np.ndarray:
     """1, 2, ... within each of the consecutive groups."""
-    return np.arange(1, sizes.sum() + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.arange(1, sizes.sum() + 1) - (sizes.cumsum() - sizes).repeat(sizes)

@@ -58,18 +58,20 @@ class SkillTeacher(Teacher):
         return 0
 
     def propose(self, n: int) -> Tasks:
-        codes = np.empty((n, self.space.width))
-        real = not self.is_discovering
-        codes[:, SKILL] = self.best_skill if real else self._draw_skills(n)
-        codes[:, REAL_REWARD], codes[:, FIRST_ENV_CODE:] = real, self.target.sample(n, self.rng).codes
-        return self.space.from_codes(codes)
+        table, real = np.zeros((n, FIRST_CODE + self.space.width)), not self.is_discovering
+        if real:
+            table[:, FIRST_CODE + SKILL], table[:, FIRST_CODE + REAL_REWARD] = self.best_skill, True
+        else:
+            table[:, FIRST_CODE + SKILL] = self._draw_skills(n)
+        table[:, FIRST_CODE + FIRST_ENV_CODE :] = self.target.sample(n, self.rng).codes
+        return Tasks(self.space, table)
 
     def _draw_skills(self, n: int) -> np.ndarray:
         totals = self.weights.cumsum()  # as `rng.choice` does, whose checks cost five times as much
         return (totals / totals[-1]).searchsorted(self.rng.random(n), side="right")
 
     def observe(self, tasks: Tasks, scores: np.ndarray, **signals: Any) -> None:
-        self.discovered_for += int(signals["length"] @ (tasks.codes[:, REAL_REWARD] == 0))
+        self.discovered_for += int(signals["length"].dot(1 - tasks.table[:, FIRST_CODE + REAL_REWARD]))
 
     def metrics(self) -> dict[str, float]:
         return {"discovery_steps": self.discovered_for, **self.findings}
