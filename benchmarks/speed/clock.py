@@ -59,7 +59,7 @@ def new_process(*arguments, python=sys.executable, **variables):
     command = [sys.executable, "-S", "-c", _LAUNCHER, python, *map(str, arguments)]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(f"{command[4:]} failed:\n{done.stderr}")
+        raise RuntimeError(f"{command[4:]} failed:\n{done.stdout}{done.stderr}")
     output, _, usage = done.stdout.rstrip().rpartition("\n")
     return output, *json.loads(usage)
 

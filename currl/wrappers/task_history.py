@@ -1,17 +1,12 @@
 """Where a teacher sampled through time, and how the learner scored there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from currl.state import Stateful
 from currl.tasks import Array, Choice, Float, Index, Tasks, TaskSpace
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_BINS = 32
 MAX_PERIODS = 128
@@ -111,29 +106,3 @@ class TaskHistory(Stateful):
         """The history with its labels, for reports."""
         axes = [{"name": axis.name, "labels": axis.labels} for axis in self.axes]
         return {"axes": axes, "period_ends": self.period_ends, "totals": self.totals.astype(np.float32)}
-
-    def figure(self) -> Figure:
-        """Heat maps, a row for each axis: where tasks fell, and what they scored."""
-        from matplotlib.figure import Figure
-
-        height = 2.0 * len(self.axes) + 0.5
-        figure = Figure(figsize=(10, height), dpi=80)
-        # Fixed margins: automatic layout would draw everything twice.
-        figure.subplots_adjust(0.13, 0.5 / height, 0.97, 1 - 0.3 / height, wspace=0.12, hspace=0.35)
-        panels = figure.subplots(len(self.axes), 2, squeeze=False)
-        for position, axis in enumerate(self.axes):
-            bins = len(axis.labels)
-            maps = zip(self.shares_and_scores(position), ("magma", "viridis"), strict=True)
-            for panel, (values, colours) in zip(panels[position], maps, strict=True):
-                floor = 0 if colours == "magma" else None
-                edges = np.r_[0, self.period_ends], np.arange(bins + 1) - 0.5
-                figure.colorbar(panel.pcolormesh(*edges, values, cmap=colours, vmin=floor), pad=0.02)
-                panel.set_yticks([])
-                panel.locator_params("x", nbins=5)
-            ticks = range(0, bins, -(-bins // 6))
-            panels[position, 0].set_yticks(ticks, [axis.labels[at] for at in ticks], parse_math=False)
-            panels[position, 0].set_ylabel(axis.name, parse_math=False)
-        for column, title in enumerate(("share of tasks", "mean score")):
-            panels[0, column].set_title(title)
-            panels[-1, column].set_xlabel("steps")
-        return figure

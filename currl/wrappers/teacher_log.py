@@ -79,8 +79,9 @@ class TeacherLog(Stateful):
             )
 
     def pictures(self) -> dict[str, np.ndarray]:
-        drawable = self.history.axes and len(self.history.totals)
-        return {"tasks": figure_pixels(self.history.figure())} if drawable else {}
+        from currl.wrappers.heat_maps import heat_maps  # which imports Matplotlib
+
+        return {"tasks": heat_maps(self.history)} if self.history.axes and len(self.history.totals) else {}
 
     def state_dict(self) -> State:
         self._count_heard()
