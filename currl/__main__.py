@@ -1,5 +1,5 @@
 import sys
 
-from currl.cli import main
+from currl.cli import run
 
-sys.exit(main())
+sys.exit(run())

@@ -1,5 +1,6 @@
 """The `currl` command. Commands import what they need as they run, so that `--help` is quick."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 
@@ -52,3 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     print(f"Error: {message}", file=sys.stderr)
     return 1
+
+
+def run() -> int:
+    """The process's entry. Collections over torch's and numba's objects would be a third of a short run."""
+    gc.set_threshold(10_000)
+    status = main()
+    gc.collect()  # finalises what the run left, such as a problem file's open logs
+    gc.freeze()  # so that the interpreter's exit does not walk the libraries again
+    return status
