@@ -18,7 +18,7 @@ class Student(ABC):
 
     @abstractmethod
     def play(self, tasks: Tasks) -> np.ndarray:
-        """Practise each task once, and return its score."""
+        """Play each task once, and return its score. Those marked as untrained teach nothing."""
 
     @abstractmethod
     def best_tasks(self, n: int) -> Tasks:
@@ -61,7 +61,7 @@ class Chain(Student):
 
     def play(self, tasks: Tasks) -> np.ndarray:
         levels = self.level_of(tasks)
-        self.practise(levels)
+        self.practise(levels[tasks.train])
         chances = np.append(self.skill, [0.5, 1, 0])  # so that the negative levels index their own
         return (self.rng.random(len(levels)) < chances[levels]).astype(float)
 
@@ -88,9 +88,10 @@ class Hypercube(Student):
 
     def play(self, tasks: Tasks) -> np.ndarray:
         scores = np.zeros(len(tasks))
+        trained = tasks.train.tolist()
         for row, cell in enumerate(map(tuple, _bins(tasks.codes, 10).tolist())):
             if self.unlocked[cell]:
-                self.visits[cell] = visits = min(self.visits[cell] + 1, 100)
+                self.visits[cell] = visits = min(self.visits[cell] + trained[row], 100)
                 scores[row] = visits / 100
                 if visits == 75:
                     self.unlocked[tuple(slice(at, at + 2) for at in cell)] = True

@@ -26,6 +26,15 @@ def test_some_tasks_teach_nothing(name, task, score):
     assert not student.skill.any()
 
 
+@pytest.mark.parametrize("name", ["chain", "hypercube"])
+def test_an_untrained_task_is_scored_but_teaches_nothing(name):
+    student = make_student(name, seed=0)
+    easiest = student.best_tasks(1000)
+    assert not student.play(easiest.marked(train=False)).any()
+    student.play(easiest)
+    assert student.play(easiest.marked(train=False)).mean() > 0.9
+
+
 def test_the_hypercube_unlocks_higher_neighbours():
     student = make_student("hypercube")
     corner, diagonal, far = ({"x0": at, "x1": at} for at in (0.05, 0.15, 0.25))
