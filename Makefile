@@ -18,12 +18,14 @@ test: .venv/installed-dev
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/pytest -n 2 --dist loadfile
 
-# The last install adds the test tools, and keeps the versions already chosen. Recent pyarrow refuses NumPy 1.
+# The test tools come second, so they keep the versions already chosen; recent pyarrow refuses NumPy 1.
+# Gymnasium-Robotics asks for a later Gymnasium than currl does, so the last step goes back to currl's lowest.
 .venv-oldest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet uv
 	$(@D)/bin/uv pip install --quiet -p $(@D) --resolution lowest-direct -r pyproject.toml $(EXTRAS:%=--extra %)
 	$(@D)/bin/uv pip install --quiet -p $(@D) -e ".[dev]" "pyarrow<21"
+	$(@D)/bin/uv pip install --quiet -p $(@D) --resolution lowest-direct -r pyproject.toml -P gymnasium
 	touch $@
 
 $(BIN)/python:

@@ -9,6 +9,7 @@ import currl
 
 SPACE = currl.TaskSpace(length=currl.Float(0.1, 2), force_mag=currl.Float(2, 10))
 N_ENVS, ROLLOUT_STEPS, DISCOUNT = 16, 16, 0.98
+REWARD_SCALE = 1 - DISCOUNT  # keeps values below 1, where a new critic can reach them at once
 
 
 def main(steps: int = 100_000) -> RecordEpisodeStatistics:
@@ -28,7 +29,7 @@ def main(steps: int = 100_000) -> RecordEpisodeStatistics:
             actions = policy.sample()
             observations, rewards, terminated, truncated, _ = envs.step(actions.numpy())
             # In Gymnasium's default mode, the step after an ending only resets. It is not trained on.
-            outcome = (torch.as_tensor(each).float() for each in (rewards, terminated, ended))
+            outcome = (torch.as_tensor(each).float() for each in (REWARD_SCALE * rewards, terminated, ended))
             rollout.append((policy.log_prob(actions), critic(inputs)[:, 0], *outcome))
             ended = terminated | truncated
 

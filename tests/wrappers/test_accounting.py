@@ -275,7 +275,7 @@ def test_a_teacher_may_bring_its_own_vector_environment():
     ("arguments", "message"),
     [
         ({"env": "CartPole-v9"}, "Did you mean 'CartPole-v1'"),
-        ({"env": Echo()}, "id or a function"),
+        ({"env": Echo()}, "a class or a function"),
         ({"env": lambda: None}, "must return a gymnasium.Env"),
         ({"teacher": "auto"}, "make_teacher"),
         ({"n_envs": 0}, "n_envs must be"),
