@@ -1,15 +1,12 @@
 """The machinery of comparisons.
 
 python benchmarks/comparisons.py cores      # one worker against two, in wall time: needs an idle machine
-python benchmarks/comparisons.py report     # `currl report` over 200 runs
 python benchmarks/comparisons.py verdicts   # how often equal teachers are told apart
 python benchmarks/comparisons.py actor      # tasks a second from one teacher actor, on a loopback cluster
 """
 
 import json
-import os
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,26 +41,6 @@ def cores(scratch: Path) -> None:
         inside = sum(sum(arm["seconds"]) for arm in arms)
         print(f"--workers {workers}: {walls[-1]:.1f} s; the ten runs' own seconds add up to {inside:.1f}")
     print(f"Two are {walls[0] / walls[1]:.2f} times as fast as one")
-
-
-def report(scratch: Path) -> None:
-    """Two real runs, copied 100 times each: a report costs the same whatever the numbers in it."""
-    real = currl.compare("key-door-light", seeds=1, seed=1000, steps=3_000_000, out=scratch / "real").folder
-    description = json.loads((real / "comparison.json").read_text())
-    auto, uniform = description["arms"]
-    for n_arms in (4, 20):
-        folder, seeds = scratch / str(n_arms), list(range(200 // n_arms))
-        arms = [uniform, *({**auto, "name": f"auto {n}", "folder": f"auto-{n}"} for n in range(1, n_arms))]
-        for arm in arms:
-            for seed in seeds:
-                source = real / arm["config"]["teacher"] / "seed-1000"
-                shutil.copytree(source, folder / arm["folder"] / f"seed-{seed}", copy_function=os.link)
-        (folder / "comparison.json").write_text(json.dumps({**description, "arms": arms, "seeds": seeds}))
-        print(
-            "{} arms of {} seeds: {:.1f} s, {:.1f} s of CPU".format(
-                n_arms, len(seeds), *timed("report", folder)
-            )
-        )
 
 
 def verdicts(scratch: Path) -> None:
@@ -113,7 +90,7 @@ def actor_client(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (cores, report, verdicts, actor, actor_client)}
+    measures = {each.__name__: each for each in (cores, verdicts, actor, actor_client)}
     if len(sys.argv) < 2 or sys.argv[1] not in measures:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

@@ -20,6 +20,7 @@ import currl
 from benchmarks.speed.clock import forked, new_process, once
 from benchmarks.speed.problems import untrained
 from benchmarks.speed.report import require
+from benchmarks.speed.teachers import clusters
 from currl import cli
 from currl.experiments.problems import PROBLEMS
 
@@ -71,17 +72,9 @@ def report_of(runs, folder):
     return functools.partial(currl.report, folder), [folder]
 
 
-def check(steps, folder):
-    problem = PROBLEMS["hallway"]  # where even a short search finds no fault
-    function = functools.partial(currl.check_env, problem.env, problem.space, steps=steps)
-    return function, ["hallway", "--steps", steps]
-
-
-def clusters(rows):
-    """Five classes of four Gaussian clusters each, in 20 columns, which overlap a little."""
-    rng = np.random.default_rng(0)
-    centres, cluster = 0.9 * rng.standard_normal((20, 20)), rng.integers(20, size=rows)
-    return centres[cluster] + rng.standard_normal((rows, 20)), cluster % 5
+def check(_, folder):
+    problem = PROBLEMS[ENV]
+    return functools.partial(currl.check_env, problem.env, problem.space), [ENV]
 
 
 def select(rows, folder):
@@ -135,7 +128,7 @@ COMMANDS = {
     "resume": (resume, 40_960, "steps", bare_training),
     "eval": (evaluate, 100, "episodes", None),
     "report": (report_of, 2, "runs", None),
-    "check": (check, 500, "steps", None),
+    "check": (check, None, "", None),
     "select": (select, 200, "rows", one_forest),
     "new": (new, None, "`CartPole-v1`", None),
     "list": (list_names, None, "", None),
@@ -156,7 +149,8 @@ def in_python(case, size):
 
 def from_command_line(name, case, size):
     with tempfile.TemporaryDirectory() as folder:
-        return new_process("-m", "currl", name, *case(size, Path(folder))[1])[1:]
+        output, seconds, megabytes = new_process("-m", "currl", name, *case(size, Path(folder))[1])
+        return seconds, megabytes, output.replace(f"{folder}/", "")
 
 
 def measure(report):
@@ -175,11 +169,12 @@ def measure(report):
         "100×",
     )
     report.table("Seconds", "Command", "1× is", *heads)
+    chosen = None
     for name in report.chosen(COMMANDS):
         case, smallest, unit, limit = COMMANDS[name]
         sizes = [smallest, 10 * smallest, 100 * smallest] if smallest else [None]
         warm = [forked(in_python, case, size)[0] for size in sizes]
-        (first, first_peak), *last = (from_command_line(name, case, size) for size in sizes[::2])
+        (first, first_peak, _), *last = (from_command_line(name, case, size) for size in sizes[::2])
         if smallest:
             growth, limit = (
                 report.growth(f"`{name}`", np.divide(warm, sizes)),
@@ -189,3 +184,7 @@ def measure(report):
         else:
             cells = unit, *warm, None, None, None, None, first, None, first_peak, None
         report.row(f"`{name}`", *cells)
+        if name == "select":
+            chosen = last[0][2]
+    if chosen:
+        print(f"\nWhat the largest `currl select` says:\n\n```text\n{chosen.strip()}\n```")

@@ -87,9 +87,29 @@ def costs(name, seconds):
     return rows
 
 
+def clusters(rows):
+    """Five classes of four Gaussian clusters each, which overlap a little."""
+    rng = np.random.default_rng(0)
+    centres, cluster = 0.9 * rng.standard_normal((20, COLUMNS)), rng.integers(20, size=rows)
+    return centres[cluster] + rng.standard_normal((rows, COLUMNS)), cluster % 5
+
+
+def whole_selection(rows):
+    from sklearn.linear_model import LogisticRegression
+
+    from currl.supervised import select_exemplars
+
+    x, y = clusters(rows)
+    return lambda: select_exemplars(LogisticRegression(), x, y, budget=PICKS, tolerance=0)
+
+
+def whole_selection_costs():
+    return [1e3 * each for each in in_turns([whole_selection(rows) for rows in POOLS], 0, turns=1)]
+
+
 def selection_round(name, size):
     rng = np.random.default_rng(0)
-    space = currl.TaskSpace(example=currl.Index(size, rng.standard_normal((size, COLUMNS), np.float32)))
+    space = currl.TaskSpace(example=currl.Index(size, clusters(size)[0]))
     pool, scores = space.from_codes(np.arange(size)[:, None]), -rng.random(size)
     if name is None:
         return lambda: np.argpartition(scores, PICKS)
@@ -128,8 +148,13 @@ def measure(report):
         report.row("Syllabus 0.7", *itertools.chain(*cells), None)
 
     heads = [f"{size:,} examples" for size in POOLS]
-    report.table(f"One round of {PICKS} exemplars, in ms", "Teacher", *heads, "Growth", "Peak MB")
+    report.table(f"Picking {PICKS} exemplars, in ms", "Teacher", *heads, "Growth", "Peak MB")
     for name in selectors:
         row, megabytes = forked(round_costs, name, seconds)
         report.row(f"`{name}`", *row, report.growth(f"`{name}`", np.divide(row, POOLS)), megabytes)
     report.row("NumPy's `argpartition` alone", *round_costs(None, seconds), None, None)
+    if not report.only:
+        whole_selection(100)()  # imports scikit-learn
+        row, megabytes = forked(whole_selection_costs)
+        name = "`select_exemplars`, 4 a round, with logistic regression"
+        report.row(name, *row, report.growth(name, np.divide(row, POOLS)), megabytes)

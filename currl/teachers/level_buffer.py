@@ -63,8 +63,8 @@ class LevelBuffer(Stateful):
         if not all(isinstance(each, np.ndarray) and each.ndim == 1 for each in (priorities, returns)):
             raise CurrlError("Each signal of level replay must be one number a task.")
         store = self.codes, self.priorities, self.best_returns, self.stamps, self._tree, self._links
-        given = map(np.ascontiguousarray, (tasks.table, priorities, returns))
-        self.size, self.clock = _offer(*given, *store, self.size, self.clock)
+        table, priorities, returns = map(np.ascontiguousarray, (tasks.table, priorities, returns))
+        self.size, self.clock = _offer(table, priorities, returns, *store, self.size, self.clock)
 
 
 @njit(cache=True)

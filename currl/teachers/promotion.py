@@ -147,8 +147,8 @@ class Stages(Teacher):
         if NO_ID in table[:, ID].tolist():
             kept = (tasks.ids != NO_ID) | self._region.contains(tasks)
             table, scores, lengths = table[kept], scores[kept], lengths[kept] if len(lengths) else lengths
-        arrays = map(np.ascontiguousarray, (table, scores, lengths))
-        results, steps = _current(*arrays, self._first_id, self._side.offset, side)
+        table, scores, lengths = map(np.ascontiguousarray, (table, scores, lengths))
+        results, steps = _current(table, scores, lengths, self._first_id, self._side.offset, side)
         self._steps += steps
         due = self._order.add(results, self.issued, min(SCORES_A_GAP, self._rule.window_episodes))
         mean, demote = self._mean_after(due) if due else None, self._rule.demote_score

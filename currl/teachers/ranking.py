@@ -85,6 +85,6 @@ def slot_at(tree: np.ndarray, rank: int) -> int:
     while True:
         ahead = tree[tree[node, LEFT], COUNT]
         if rank == ahead:
-            return node
+            return int(node)
         node = tree[node, LEFT if rank < ahead else RIGHT]
         rank -= (ahead + 1) * (rank > ahead)
