@@ -121,7 +121,7 @@ def test_a_teacher_that_cannot_be_built_says_why(name, space, options, message):
 
 def test_plain_teachers_need_neither_torch_nor_numba():
     program = (
-        "import sys, currl; currl.make_teacher('staged', currl.TaskSpace(size=currl.Int(1, 9))).ask(1);"
+        "import sys, currl; currl.make_teacher('uniform', currl.TaskSpace(size=currl.Int(1, 9))).ask(1);"
         "sys.exit(bool({'torch', 'numba'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

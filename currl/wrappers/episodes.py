@@ -12,13 +12,12 @@ from currl.wrappers.scoring import read_info
 def finish_episodes(feed: TaskFeed, rows: Sequence[int], episodes: Sequence[Episode]) -> list[dict[str, Any]]:
     """Score the episodes that `rows` ended and move those rows on. Returns the tasks that were played."""
     table = feed.playing.table
-    played = []
-    for row, episode in zip(rows, episodes, strict=True):
-        episode.info["task"] = task = feed.space.plain(table[row].tolist())
-        episode.info["episode"] = {"r": episode.raw_return, "l": episode.length}
-        played.append(task)
+    played = [feed.space.plain(table[row].tolist()) for row in rows]
     try:
-        scores = [feed.scorer(episode.info, episode.raw_return) for episode in episodes]
+        scores = [
+            feed.scorer(episode.last_info(task), episode.raw_return)
+            for episode, task in zip(episodes, played, strict=True)
+        ]
         signals = {name: [_signal(episode, name) for episode in episodes] for name in feed.wrapper_needs}
         feed.finish(rows, scores, signals)
         feed.advance(rows)

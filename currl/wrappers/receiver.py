@@ -32,6 +32,11 @@ class Episode:
     def __deepcopy__(self, memo: dict) -> "Episode":
         return self
 
+    def last_info(self, task: dict[str, Any]) -> Info:
+        """`info`, completed in place to what a score function sees."""
+        self.info["task"], self.info["episode"] = task, {"r": self.raw_return, "l": self.length}
+        return self.info
+
 
 def detached(value: Any) -> Any:
     """A copy of nested dicts, lists and arrays, which an environment may go on to change in place."""

@@ -44,6 +44,8 @@ class Workers:
     def close(self, **kwargs: Any) -> None:
         with contextlib.suppress(WorkerDied):
             self._owner.close(**kwargs)
+        for pipe in self._pipes:
+            pipe.close()  # which older SB3 leaves open
 
     def _fail(self) -> WorkerDied:
         for process, pipe in zip(self._owner.processes, self._pipes, strict=True):
