@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := minigrid atari robotics contrib ray mnist pretrained
+ROBOTICS_TESTS := sac_her or point_maze.py or point_mazes_path
 
 .PHONY: demo test test-oldest
 
@@ -16,10 +17,10 @@ test: .venv/installed-dev
 
 # The same tests on the lowest version of each dependency that pyproject.toml allows.
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/pytest -n 2 --dist loadfile
+	.venv-oldest/bin/pytest -n 2 --dist loadfile -k "not ($(ROBOTICS_TESTS))"
 
 # The test tools come second, so they keep the versions already chosen; recent pyarrow refuses NumPy 1.
-# Gymnasium-Robotics asks for a later Gymnasium than currl does, so the last step goes back to currl's lowest.
+# Gymnasium-Robotics needs a later Gymnasium than currl: the last step goes back, and its tests are left out.
 .venv-oldest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet uv

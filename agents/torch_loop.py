@@ -9,7 +9,8 @@ import currl
 
 SPACE = currl.TaskSpace(length=currl.Float(0.1, 2), force_mag=currl.Float(2, 10))
 N_ENVS, ROLLOUT_STEPS, DISCOUNT = 16, 16, 0.98
-REWARD_SCALE = 1 - DISCOUNT  # keeps values below 1, where a new critic can reach them at once
+# These bring values and inputs near 1. Without them, the policy collapses on some seeds.
+REWARD_SCALE, INPUT_SCALE = 0.1, torch.tensor([0.5, 0.5, 5.0, 1.0])
 
 
 def main(steps: int = 100_000) -> RecordEpisodeStatistics:
@@ -18,13 +19,13 @@ def main(steps: int = 100_000) -> RecordEpisodeStatistics:
 
     torch.manual_seed(0)
     actor, critic = (nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, width)) for width in (2, 1))
-    optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=1e-2)
+    optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=5e-3)
     observations, _ = envs.reset(seed=0)
     ended = np.zeros(N_ENVS, bool)
     for _ in range(max(steps // (N_ENVS * ROLLOUT_STEPS), 1)):
         rollout = []
         for _ in range(ROLLOUT_STEPS):
-            inputs = torch.as_tensor(observations)
+            inputs = INPUT_SCALE * torch.as_tensor(observations)
             policy = torch.distributions.Categorical(logits=actor(inputs))
             actions = policy.sample()
             observations, rewards, terminated, truncated, _ = envs.step(actions.numpy())
@@ -33,7 +34,8 @@ def main(steps: int = 100_000) -> RecordEpisodeStatistics:
             rollout.append((policy.log_prob(actions), critic(inputs)[:, 0], *outcome))
             ended = terminated | truncated
 
-        returns, loss = critic(torch.as_tensor(observations))[:, 0].detach(), torch.zeros(())
+        returns = critic(INPUT_SCALE * torch.as_tensor(observations))[:, 0].detach()
+        loss = torch.zeros(())
         for log_probs, values, rewards, terminated, only_reset in reversed(rollout):
             # A reset-only step saw the last observation, whose value a truncated episode bootstraps from.
             returns = torch.where(

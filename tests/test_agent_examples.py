@@ -26,6 +26,6 @@ def test_an_sb3_learner_trains_and_its_teacher_hears_each_episode(name, tmp_path
 
 
 def test_the_torch_loop_learns():
-    envs = main_of("torch_loop")(steps=40_000)
+    envs = main_of("torch_loop")(steps=20_000)
     assert envs.env.teacher.told == envs.episode_count
     assert np.mean(envs.return_queue) > 70  # a random policy gets about 40 on these poles
