@@ -14,7 +14,7 @@ import numpy as np
 from currl.errors import CurrlError
 from currl.state import State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a part whose state has changed since format 1 migrates it in `load_state_dict`
 KEPT_CHECKPOINTS = 2
 
 
@@ -61,9 +61,9 @@ def read_state(path: Path) -> State:
 
 
 def check_format(version: int, path: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise CurrlError(
-            f"{path} has format {version}, but this currl reads {FORMAT_VERSION}. Upgrade currl."
+            f"{path} has format {version}, but this currl reads 1 to {FORMAT_VERSION}. Upgrade currl."
         )
 
 

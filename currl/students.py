@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from currl.errors import unknown
+from currl.registry import Registry
 from currl.tasks import Choice, Float, Int, Tasks, TaskSpace
 from currl.teacher import Teacher
 
@@ -131,7 +131,7 @@ def _by_the_larger_of_two(tasks: Tasks) -> np.ndarray:
 
 
 _UNIT = Float(0, 1)
-STUDENTS: dict[str, Callable[..., Student]] = {
+_STUDENTS: dict[str, Callable[..., Student] | str] = {
     "chain": partial(Chain, TaskSpace(level=Int(0, 19)), _own_level, 20),
     "forgetting": partial(Chain, TaskSpace(level=Int(0, 9)), _own_level, 10, fading=1.2e-4),
     "mostly-impossible": partial(Chain, TaskSpace(x=_UNIT, y=_UNIT), _in_a_corner, 10),
@@ -140,11 +140,10 @@ STUDENTS: dict[str, Callable[..., Student]] = {
     "irrelevant": partial(Chain, TaskSpace(**{f"x{n}": _UNIT for n in range(20)}), _by_the_larger_of_two, 10),
     "hypercube": Hypercube,
 }
+STUDENTS: Registry[Callable[..., Student]] = Registry("student", None, _STUDENTS)
 
 
 def make_student(name: str, seed: int | None = None) -> Student:
-    if name not in STUDENTS:
-        raise unknown("student", name, STUDENTS)
     return STUDENTS[name](seed=seed)
 
 

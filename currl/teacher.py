@@ -1,5 +1,6 @@
 """The teacher contract: `ask` for tasks, `tell` the scores. NumPy only."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
@@ -117,6 +118,9 @@ class Teacher(Stateful, ABC):
                     f"{type(self).__name__} needs {name!r}: call tell(tasks, scores, {name}=...)."
                 )
             values = signals[name]
+            if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "i":  # so finite
+                needed[name] = values.astype(np.float64)
+                continue
             scalars = not hasattr(values, "__len__") or len(values) == 0 or _is_scalar(values[0])
             needed[name] = _numbers(name, values, tasks) if scalars else values
         return needed
@@ -159,7 +163,7 @@ def _numbers(name: str, values: Any, tasks: Tasks) -> np.ndarray:
                 f"Got {numbers.size} {name} values, of shape {numbers.shape}, for {n} tasks. Give one a task."
             )
         numbers = numbers.reshape(n)
-    if n == 1 and abs(numbers.item()) <= MAX_SCORE:  # a tenth of the cost of the arrays below
+    if n <= 64 and math.hypot(*numbers.tolist()) <= MAX_SCORE:  # a third of the cost of the arrays below
         return numbers
     usable = np.abs(numbers) <= MAX_SCORE
     if np.count_nonzero(usable) != n:

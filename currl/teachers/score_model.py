@@ -58,9 +58,11 @@ class TaskEncoder:
         return _centred(numeric), categories
 
 
-def with_input(inputs: Inputs, values: np.ndarray) -> Inputs:
+def with_input(inputs: Inputs, values: np.ndarray | float) -> Inputs:
     """`inputs` with one more numeric input, whose `values` lie in 0..1."""
-    return np.hstack([inputs[0], _centred(values[:, None])]), inputs[1]
+    numeric = np.empty((len(inputs[0]), inputs[0].shape[1] + 1), np.float32)
+    numeric[:, :-1], numeric[:, -1] = inputs[0], (values - 0.5) * _INPUT_SCALE
+    return numeric, inputs[1]
 
 
 def _centred(features: np.ndarray) -> np.ndarray:
@@ -81,8 +83,9 @@ class ScoreModel(Stateful):
         self.squares = np.zeros_like(self.weights)  # running mean squares of the gradients
         self.updates = np.zeros(len(self.weights), np.int64)
 
-    def predict(self, inputs: Inputs) -> np.ndarray:
-        return _predict(self.weights, *inputs)
+    def predict(self, inputs: Inputs, weights: np.ndarray | None = None) -> np.ndarray:
+        """Strictly between 0 and 1. `weights` stand in for the model's own."""
+        return _predict(self.weights if weights is None else weights, *inputs)
 
     def fit(self, inputs: Inputs, outcomes: np.ndarray) -> None:
         """One pass of RMSProp on the cross-entropy, in the given order. `outcomes` lie in 0..1."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import currl
+from currl.students import episodes_to_learn, make_student
 from currl.teachers.auto import score_range
 
 LINE = currl.TaskSpace(x=currl.Float(0, 1))
@@ -64,10 +65,55 @@ def test_failing_at_once_does_not_count_as_quick():
     assert np.mean(taught(LINE, survive)["x"] > 0.6) < 0.2  # uniform: 0.4
 
 
-def test_the_target_draws_more_tasks():
-    space = currl.TaskSpace(size=currl.Int(1, 1000))
-    tasks = taught(space, lambda tasks, rng: {"scores": rng.random(len(tasks)) < 0.5}, target={"size": 500})
-    assert 0.04 < np.mean(tasks["size"] == 500) < 0.2
+def test_it_moves_to_the_target_once_that_can_be_learnt():
+    def share_of_target(middle):
+        def respond(tasks, rng):
+            return {"scores": rng.random(len(tasks)) < falling(tasks["x"], middle)}
+
+        return np.mean(taught(LINE, respond, target={"x": (0.9, 0.95)})["x"] > 0.9)
+
+    assert share_of_target(middle=0.3) < 0.1
+    assert share_of_target(middle=0.92) > 0.8
+
+
+def test_it_leaves_coin_flips_for_tasks_that_improve():
+    def share_of_coins(**options):
+        student = make_student("chance", seed=1)
+        teacher = currl.make_teacher("auto", student.space, seed=0, **options)
+        assert episodes_to_learn(student, teacher, 2000) is None
+        coins = []
+        for _ in range(200):
+            tasks = teacher.ask(8)
+            teacher.tell(tasks, student.play(tasks))
+            coins.append(tasks["coin"])
+        return np.mean(coins)
+
+    assert share_of_coins() < 0.6 and share_of_coins(progress=0) > 0.75
+
+
+def test_it_returns_to_a_forgotten_task():
+    space = currl.TaskSpace(kind=currl.Choice(["a", "b", "c", "d"]))
+    teacher, rng = currl.make_teacher("auto", space, seed=0), np.random.default_rng(0)
+
+    def share_of_a(chance_of_a):
+        for _ in range(300):
+            tasks = teacher.ask(8)
+            chance = np.select([tasks["kind"] == "a", tasks["kind"] == "b"], [chance_of_a, 0.5], 1)
+            teacher.tell(tasks, rng.random(8) < chance)
+        return np.mean(teacher.ask(1000)["kind"] == "a")
+
+    assert share_of_a(1.0) < 0.05
+    assert share_of_a(0.3) > 0.5
+
+
+def test_a_state_of_format_1_keeps_its_model():
+    teacher = currl.make_teacher("auto", LINE, seed=0)
+    for _ in range(60):
+        teacher.tell(tasks := teacher.ask(64), falling(tasks["x"]))
+    added = ("averages", "tells", "unfitted_tells")
+    fresh = currl.make_teacher("auto", LINE, seed=1)
+    fresh.load_state_dict({name: part for name, part in teacher.state_dict().items() if name not in added})
+    assert np.mean(abs(fresh.ask(2000)["x"] - 0.7) < 0.12) > 0.75
 
 
 def test_an_outlier_does_not_set_the_range():
