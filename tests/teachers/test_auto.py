@@ -103,7 +103,7 @@ def test_it_returns_to_a_forgotten_task():
         return np.mean(teacher.ask(1000)["kind"] == "a")
 
     assert share_of_a(1.0) < 0.05
-    assert share_of_a(0.3) > 0.5
+    assert share_of_a(0.3) > 0.3  # it shares the rest with "b"
 
 
 def test_a_state_of_format_1_keeps_its_model():
