@@ -28,6 +28,7 @@ REPRODUCTIONS: Registry[Callable[[Setup], Outcome]] = Registry(
         "progressive": "currl.experiments.reproductions.progressive:reproduce",
         "self-play": "currl.experiments.reproductions.self_play:reproduce",
         "sp-dtl": "currl.experiments.reproductions.sp_dtl:reproduce",
+        "teachers": "currl.experiments.reproductions.teachers:reproduce",
         "transfer-difficulty": "currl.experiments.reproductions.transfer_difficulty:reproduce",
         "tscl-addition": "currl.experiments.reproductions.tscl_addition:reproduce",
     },
