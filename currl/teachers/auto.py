@@ -136,6 +136,8 @@ class Auto(Teacher):
 
     def _tells_between_fits(self) -> int:
         """Up to an eighth of all calls so far: a learner that ends many episodes at once is a fast one."""
+        if self.issued > 2 * self.told + MAX_STOCK:  # a few evaluations stand for much training
+            return 1
         batch = self.told / (self.tells or 1) * (4 if self.lengths[0] else 1)  # episodes outweigh examples
         haste = min(batch / 24, 1)
         return 1 + int(haste * min(self.tells / 8, MAX_TELLS_BETWEEN_FITS))

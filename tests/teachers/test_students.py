@@ -33,7 +33,7 @@ def uniform_episodes():
     ("name", "style"),
     [
         (name, style)
-        for name in BANDITS + STAGES
+        for name in ["auto", *BANDITS, *STAGES]
         for style in ("flags", "returns", "evaluation")
         if (name, style) not in NO_BETTER
     ],
