@@ -129,7 +129,7 @@ class CompiledEngine(Engine):
         draw = np.zeros if rng is None else rng.random if self._discrete else rng.standard_normal
         return draw((n, self._action_size), np.float32), np.empty((2, n), np.float32)
 
-    def _decision(self, choices: tuple[np.ndarray, np.ndarray], finite: bool) -> Decision:
+    def _decision(self, choices: tuple[np.ndarray, np.ndarray], finite: int) -> Decision:
         if not finite:
             self._allocate()
             raise _not_finite("output", "observations, and that they lie in the observation space")

@@ -16,6 +16,7 @@ from currl.agents.dense_plan import DensePlan
 from currl.agents.engine import Decision, minibatch_size
 from currl.agents.kernels import dense as kernels
 from currl.agents.kernels import places as at
+from currl.agents.kernels.team import ALL, LEADER
 from currl.agents.kernels.tiles import BLOCK, STRIDE
 from currl.batched import Observations
 
@@ -42,9 +43,8 @@ class DenseEngine(CompiledEngine):
         if len(self._in_order) < n:
             self._in_order = np.arange(n, dtype=np.uint64)
         choices = self._blank_choices(n, rng)
-        return self._decision(
-            choices, kernels.act(self._team(n // BLOCK), self._network, table, self._in_order, choices)
-        )
+        arguments = self._team(n // BLOCK), self._network, table, self._in_order, choices
+        return self._decision(choices, kernels.act(arguments, ALL, LEADER))
 
     def _epochs(
         self,

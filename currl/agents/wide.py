@@ -16,6 +16,7 @@ from currl.agents.engine import Decision, Engine, TorchEngine, minibatch_size
 from currl.agents.kernels import places as at
 from currl.agents.kernels import wide as kernels
 from currl.agents.kernels.rows import Net
+from currl.agents.kernels.team import ALL, LEADER
 from currl.agents.kernels.tiles import STRIDE
 from currl.agents.wide_plan import WidePlan, plan_wide
 from currl.batched import Observations
@@ -72,11 +73,10 @@ class WideEngine(CompiledEngine):
         size = min(self._shape.chunk, max(n if n * self._plan.products < _WORTH_SHARING else -(-n // 2), 1))
         team, choices = self._team(-(-n // size)), self._blank_choices(n, rng)
         if (versions := [each._version for each in self._parameters]) != self._packed_versions:
-            kernels.pack(team, self._net)
+            kernels.pack((team, self._net), ALL, LEADER)
             self._packed_versions = versions
-        return self._decision(
-            choices, kernels.act(team, self._net, self._shape, self._work, seen, memories, choices, size)
-        )
+        arguments = team, self._net, self._shape, self._work, seen, memories, choices, size
+        return self._decision(choices, kernels.act(arguments, ALL, LEADER))
 
     def _epochs(
         self,
@@ -93,20 +93,24 @@ class WideEngine(CompiledEngine):
             yield self._train(((each, np.ones(each.shape, bool)) for each in orders), data, settings)
 
     def _train(self, batches: Iterable[Batch], data: tuple, settings: np.ndarray) -> Epoch:
+        (seen, records, memories), net, shape = data, self._net, self._shape
         statistics, ending = [], at.FINISHED
         for order, trained in batches:
             pieces = self._pieces(order)
-            group = self._shape.chunk if not self._shape.units else _SEQUENCES_AT_ONCE
+            group = _SEQUENCES_AT_ONCE if shape.units else shape.chunk
             group = min(group, math.ceil(order.shape[1] / pieces))
             if len(order) * group > self._tape_rows:
                 self._tape_rows = len(order) * group
                 self._allocate()
             team, sums, batch = self._team(pieces), self._partial_sums(pieces), (order, trained, group)
             statistics.append(np.zeros(at.STATISTICS))
-            kernels.pack(team, self._net)
-            learner = team, self._net, self._shape, self._work, self._steps
-            ending = kernels.train_minibatch(
-                *learner, data, sums, batch, order[trained], settings, statistics[-1]
+            kernels.pack((team, net), ALL, LEADER)
+            lesson = records, kernels.weigh(records, order[trained], settings), settings
+            kernels.find_slopes(
+                (team, net, shape, self._work, seen, memories, lesson, sums, batch), ALL, LEADER
+            )
+            ending = kernels.take_step(
+                (team, net, shape.layout, self._steps, sums, settings, statistics[-1]), ALL, LEADER
             )
             if ending != at.FINISHED:
                 break

@@ -13,7 +13,6 @@ from gymnasium import spaces
 from currl import CurrlError
 from currl.agents import PPO, SharedCnn, compiled, kernel_threads, threads
 from currl.agents.kernels import team
-from currl.agents.kernels.scalars import inner
 
 VIEW = spaces.Box(0, 255, (3, 7, 7), np.uint8)
 ROW, BOX = spaces.Box(0, 255, (6,)), spaces.Box(-1, 1, (2,))
@@ -66,23 +65,22 @@ def test_any_number_of_threads_gives_the_same_bits(case):
         assert helped.logger.name_to_value == alone.logger.name_to_value
 
 
-@inner
+@numba.njit
 def _note(arguments, piece, thread):
     """The leader's pieces wait, asleep, until a helper has taken one."""
-    board, takers = arguments
+    members, takers = arguments
+    if piece == team.ALL:
+        return team.share(members, team.own_pieces(arguments), len(takers))
     takers[piece] += 1 + thread
     for _ in range(0 if thread else 30_000):
-        if team._read((board, team._FINISHED)):
+        if team._read((members[0], team._FINISHED)):
             break
-        team._call((team._read((board, team._SLEEP)), 1000))
+        team._call((team._read((members[0], team._SLEEP)), 1000))
+    return 0
 
 
-_noting = team.as_job(_note)
-
-
-@numba.njit
 def _share_notes(members, takers):
-    return team.share(members, _noting((members[0], takers)), len(takers))
+    return _note((members, takers), team.ALL, team.LEADER)
 
 
 def test_each_piece_runs_once_and_the_leaders_come_first():

@@ -13,51 +13,42 @@ from currl.agents.kernels.distributions import all_finite, draw
 from currl.agents.kernels.loss import loss_slopes, loss_weights
 from currl.agents.kernels.scalars import entry, inner
 from currl.agents.kernels.sheets import backward, forward, gather
-from currl.agents.kernels.team import as_job, share
+from currl.agents.kernels.team import ALL, LEADER, own_pieces, share
 from currl.agents.kernels.tiles import BLOCK, TILE_COLUMNS
 
 
-@inner
-def _act_on_block(arguments: Any, block: int, thread: int) -> None:
-    (storage, layers, layout, categories, sheets), observations, order, choices = arguments
+@entry
+def act(arguments: Any, block: int, thread: int) -> int:
+    """A job (see `team`) that fills `choices` (see `draw`). Returns 0 if a result is not finite."""
+    team, (storage, layers, layout, categories, sheets), observations, order, choices = arguments
+    if block == ALL:
+        share(team, own_pieces(arguments), -(-len(observations) // BLOCK))
+        return int(all_finite(choices[0]) and all_finite(choices[1]))
     parameters, values, start = storage[at.PARAMETERS], sheets[thread, 0], block * BLOCK
     n = min(BLOCK, len(observations) - start)
     gather(values, layout[at.VALUE] + 1, observations, categories, order, start, n)
     forward(parameters, layers, values, n)
     draw(parameters, layout, values, sheets[thread, 1], choices, start, n)
-
-
-_acting = as_job(_act_on_block)
-
-
-@entry
-def act(team: Any, network: Any, observations: Any, order: Any, choices: Any) -> bool:
-    """Fill `choices` (see `draw`). False if a result is not finite."""
-    share(team, _acting((network, observations, order, choices)), -(-len(observations) // BLOCK))
-    return all_finite(choices[0]) and all_finite(choices[1])
+    return 0
 
 
 @inner
-def _train_on_block(arguments: Any, block: int, thread: int) -> None:
-    (storage, layers, layout, categories, sheets), data, (parts, tallies), order, weights, settings = (
-        arguments
-    )
+def _find_slopes(arguments: Any, block: int, thread: int) -> int:
+    """A job. Returns how many blocks the leader took."""
+    team, network, data, (parts, tallies), order, weights, settings = arguments
+    if block == ALL:
+        return share(team, own_pieces(arguments), -(-len(order) // BLOCK))
+    storage, layers, layout, categories, sheets = network
     observations, records, plain = data
-    parameters, values, slopes, start = (
-        storage[at.PARAMETERS],
-        sheets[thread, 0],
-        sheets[thread, 1],
-        block * BLOCK,
-    )
+    parameters, values, slopes = storage[at.PARAMETERS], sheets[thread, 0], sheets[thread, 1]
+    start = block * BLOCK
     n, last = min(BLOCK, len(order) - start), layout[at.VALUE]
     gather(values, last + 1, observations, categories, order, start, n)
     gather(values, np.int64(at.ADVANTAGE), records, plain, order, start, n)
     forward(parameters, layers, values, n)
     clear(tallies[block])
     loss_slopes(parameters, layout, values, slopes, n, weights, settings, tallies[block])
-    for row in range(
-        layout[at.FIRST_OUTPUT], last + 1
-    ):  # columns that only fill the last tile must add nothing
+    for row in range(layout[at.FIRST_OUTPUT], last + 1):  # columns that only fill a tile must add nothing
         for i in range(n, n + -n % TILE_COLUMNS):
             slopes[row, i] = 0
     gradient = storage[at.GRADIENT]
@@ -65,9 +56,7 @@ def _train_on_block(arguments: Any, block: int, thread: int) -> None:
         gradient = parts[block]
         clear(gradient)
     backward(parameters, gradient, layers, values, slopes, n)
-
-
-_training = as_job(_train_on_block)
+    return 0
 
 
 @entry
@@ -98,9 +87,8 @@ def train_epoch(
         clear(gradient)
         for start in range(0, len(chosen), most):
             rows = chosen[start : start + most]
-            blocks = -(-len(rows) // BLOCK)
-            own = share(team, _training((network, data, sums, rows, weights, settings)), blocks)
-            for block in range(blocks):
+            own = _find_slopes((team, network, data, sums, rows, weights, settings), ALL, LEADER)
+            for block in range(-(-len(rows) // BLOCK)):
                 if block >= own:
                     add(gradient, parts[block])
                 add_tally(statistics[batch], gradient, layout, tallies[block])

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from currl.agents.kernels import places as at
-from currl.agents.kernels.scalars import f32, inner, is_finite
+from currl.agents.kernels.scalars import f32, inner, is_finite, merged
 
 # Smaller numbers count as zero. Their products would be denormal, which many processors handle slowly.
 _TINY = 1e-18
@@ -30,7 +30,7 @@ def add_tally(statistics: Any, gradient: Any, layout: Any, tally: Any) -> None:
             gradient[layout[at.LOG_STD] + j] += tally[at.STATISTICS + j]
 
 
-@inner
+@merged
 def _adam(parameters: Any, gradient: Any, mean: Any, square: Any, step: float, settings: Any) -> bool:
     """Clip the gradient and take a step, unless it is not finite."""
     total = f32(0)

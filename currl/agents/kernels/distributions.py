@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from currl.agents.kernels import places as at
-from currl.agents.kernels.scalars import exp, f32, inner, is_finite, log
+from currl.agents.kernels.scalars import exp, f32, inner, is_finite, log, merged
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
@@ -72,7 +72,7 @@ def all_finite(table: Any) -> bool:
     return finite
 
 
-@inner
+@merged
 def categorical_log_probs(values: Any, slopes: Any, first: int, last: int, n: int) -> None:
     softmax(values, slopes, first, last, n)
     for row in range(first, last):
@@ -83,7 +83,7 @@ def categorical_log_probs(values: Any, slopes: Any, first: int, last: int, n: in
             values[at.ENTROPY, i] -= slopes[row, i] * log_prob
 
 
-@inner
+@merged
 def categorical_slopes(values: Any, slopes: Any, first: int, last: int, n: int, bonus: Any) -> None:
     for row in range(first, last):
         action = f32(row - first)
@@ -93,7 +93,7 @@ def categorical_slopes(values: Any, slopes: Any, first: int, last: int, n: int, 
             slopes[row, i] = slope + (pull if values[at.ACTION, i] == action else f32(0))
 
 
-@inner
+@merged
 def gaussian_log_probs(values: Any, first: int, last: int, n: int, parameters: Any, log_std: int) -> None:
     """Also turns each mean into its action's z-score."""
     for j in range(last - first):
@@ -105,7 +105,7 @@ def gaussian_log_probs(values: Any, first: int, last: int, n: int, parameters: A
             values[at.ENTROPY, i] += f32(0.5) + constant
 
 
-@inner
+@merged
 def gaussian_slopes(values: Any, slopes: Any, row: int, n: int, log_std: Any) -> Any:
     """For one action dimension. Returns the objective's slope at `log_std`."""
     precision, total = math.exp(-log_std), f32(0)

@@ -12,10 +12,10 @@ from currl.agents.kernels.distributions import (
     gaussian_log_probs,
     gaussian_slopes,
 )
-from currl.agents.kernels.scalars import exp, f32, inner
+from currl.agents.kernels.scalars import exp, f32, inner, merged
 
 
-@inner
+@merged
 def _surrogate(values: Any, n: int, mean: Any, scale: Any, share: Any, clip: Any, tally: Any) -> None:
     """The clipped objective. PULL becomes the loss's slope at each action's log-probability."""
     loss = kl = clipped = entropy = f32(0)
@@ -37,7 +37,7 @@ def _surrogate(values: Any, n: int, mean: Any, scale: Any, share: Any, clip: Any
     tally[at.ENTROPY_LOSS] -= entropy * share
 
 
-@inner
+@merged
 def _value_slopes(values: Any, slopes: Any, row: int, n: int, clip: Any, weight: Any) -> Any:
     """Returns the sum of squared errors."""
     loss = f32(0)

@@ -12,7 +12,7 @@ import numpy as np
 from currl.agents.kernels import places as at
 from currl.agents.kernels import row_tiles
 from currl.agents.kernels.row_tiles import PANEL
-from currl.agents.kernels.scalars import inner
+from currl.agents.kernels.scalars import inner, merged
 from currl.agents.kernels.vectors import IDENTITY, LANES, TANH
 
 # The columns of `layers`. A layer with no RUNS has no weights: it copies its TAPS to its CELLS' first place.
@@ -158,7 +158,7 @@ def backward(net: Any, begin: int, end: int, values: Any, slopes: Any, gradient:
                     row[np.uint64(taps[i])] += copies[i]
 
 
-@inner
+@merged
 def pack_weights(net: Any, part: int, parts: int) -> None:
     """Copy a share of each layer's weights to where the products read them."""
     for layer in net.layers:

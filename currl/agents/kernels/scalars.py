@@ -13,6 +13,8 @@ f32 = np.float32
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 _jit: Any = njit  # its stubs lack the options that leave out wrappers, which shorten compiling
 inner = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# For a function with one caller. LLVM optimises and compiles a callee again at each level above it.
+merged = _jit(inline="always", **_OPTIONS)
 entry = _jit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
 entry_without_gil = _jit(cache=True, no_cfunc_wrapper=True, nogil=True, **_OPTIONS)
 _scalar = _jit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", fastmath={"contract"})

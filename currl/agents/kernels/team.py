@@ -4,6 +4,9 @@ The calling thread leads. It takes pieces from the front while helper threads ta
 never waits for a helper that has not turned up, and alone it does them all. That is why this is no OpenMP
 region: one of those ends only when every thread has passed through it, which stalls a busy machine, and
 hangs after a fork. Leaders hold the GIL, so there is one job at a time.
+
+A job is one function of (arguments, piece, thread) that returns an integer. Called with the piece ALL, it
+hands itself to `share`. A separate function for that would make LLVM compile the whole job a second time.
 """
 
 import atexit
@@ -20,6 +23,9 @@ from numba.extending import intrinsic
 
 from currl.agents.kernels.scalars import entry_without_gil, inner
 
+ALL = np.int64(-1)
+LEADER = np.int64(0)
+
 # The board's entries, spaced so that those that different threads write share no cache line.
 _YIELD, _SLEEP, _DISMISSED, _FUNCTION, _ARGUMENTS, _CLAIMS, _FINISHED = 0, 1, 2, 16, 17, 18, 32
 # The claims are one word: the first free piece, the end of the free pieces, and how many threads may work.
@@ -30,36 +36,28 @@ _YIELDS, _NAPS, _NAP_MICROSECONDS = 2000, 2000, 50  # an idle helper yields, the
 _WORD = ir.IntType(64)
 
 
-def as_job(function: Any) -> Any:
-    """Gives `job(arguments)`, for `share`. Its pieces are `function(arguments, piece, thread)`."""
+def _pieces_of_caller(_: Any, arguments: Any) -> Any:
+    """The `job` for `share`: the calling function's own address, and that of its arguments."""
+    kinds, result = (arguments, types.int64, types.int64), types.UniTuple(types.int64, 2)
 
-    @intrinsic
-    def job(typing: Any, arguments: Any) -> Any:
-        kinds = (arguments, types.int64, types.int64)
-        compiled = function.overloads[
-            typing.resolve_function_type(types.Dispatcher(function), kinds, {}).args
-        ]
-        result = types.UniTuple(types.int64, 2)
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
+        stored, module = cgutils.alloca_once_value(builder, values[0]), builder.module
+        piece = ir.Function(
+            module, ir.FunctionType(ir.VoidType(), [_WORD] * 3), f"{builder.function.name}.piece"
+        )
+        piece.linkage = "internal"
+        body = ir.IRBuilder(piece.append_basic_block())
+        given = [body.load(body.inttoptr(piece.args[0], stored.type)), *piece.args[1:]]
+        context.call_conv.call_function(body, builder.function, types.int64, kinds, given)
+        body.ret_void()
+        return context.make_tuple(
+            builder, result, [builder.ptrtoint(each, _WORD) for each in (piece, stored)]
+        )
 
-        def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Any:
-            stored, module = cgutils.alloca_once_value(builder, values[0]), builder.module
-            piece = ir.Function(
-                module, ir.FunctionType(ir.VoidType(), [_WORD] * 3), module.get_unique_name("piece")
-            )
-            piece.linkage = "internal"
-            body = ir.IRBuilder(piece.append_basic_block())
-            given = [body.load(body.inttoptr(piece.args[0], stored.type)), *piece.args[1:]]
-            callee = context.declare_function(module, compiled.fndesc)
-            context.call_conv.call_function(body, callee, types.none, kinds, given)
-            body.ret_void()
-            context.add_linking_libs([compiled.library])
-            return context.make_tuple(
-                builder, result, [builder.ptrtoint(each, _WORD) for each in (piece, stored)]
-            )
+    return result(arguments), generate
 
-        return result(arguments), generate
 
-    return job
+own_pieces: Any = intrinsic(_pieces_of_caller)
 
 
 def _operation(emit: Any) -> Any:

@@ -14,8 +14,8 @@ from currl.agents.kernels import row_tiles, rows
 from currl.agents.kernels.descent import add, add_tally, clear, descend
 from currl.agents.kernels.distributions import all_finite, draw
 from currl.agents.kernels.loss import loss_slopes, loss_weights
-from currl.agents.kernels.scalars import entry, f32, inner
-from currl.agents.kernels.team import as_job, share
+from currl.agents.kernels.scalars import entry, f32, inner, merged
+from currl.agents.kernels.team import ALL, own_pieces, share
 
 _SPAN = 1 << 14  # floats of the gradient that one piece adds up
 
@@ -52,7 +52,7 @@ def _observe(shape: Any, seen: Any, index: int, row: Any) -> None:
             code[0] = np.nan
 
 
-@inner
+@merged
 def _remember(net: Any, shape: Any, values: Any, n: int) -> None:
     """From n rows' observations and last memories to their new memories."""
     rows.forward(net, np.int64(0), shape.heads, values, n)
@@ -60,23 +60,26 @@ def _remember(net: Any, shape: Any, values: Any, n: int) -> None:
         row_tiles.cell_forward(((values, i * net.stride + shape.cell), shape.units))
 
 
-@inner
-def _pack_part(arguments: Any, part: int, _: int) -> None:
-    rows.pack_weights(arguments[0], part, arguments[1])
-
-
-_packing = as_job(_pack_part)
+@entry
+def pack(arguments: Any, part: int, _: int) -> int:
+    """A job (see `team`), to run whenever the parameters have changed."""
+    team, net = arguments
+    if part == ALL:
+        return share(team, own_pieces(arguments), team[1])
+    rows.pack_weights(net, part, team[1])
+    return 0
 
 
 @entry
-def pack(team: Any, net: Any) -> None:
-    """Call whenever the parameters have changed."""
-    share(team, _packing((net, team[1])), team[1])
+def act(arguments: Any, piece: int, thread: int) -> int:
+    """A job that fills `choices` (see `draw`), in pieces of `size`. Returns 0 if a result is not finite.
 
-
-@inner
-def _act_on_piece(arguments: Any, piece: int, thread: int) -> None:
-    net, shape, (tapes, _, sheets), seen, (memory, continues, next_memory), choices, size = arguments
+    `continues` is 1 where a sample's memory is kept and 0 where it is cleared. Memories are flattened.
+    """
+    team, net, shape, (tapes, _, sheets), seen, (memory, continues, next_memory), choices, size = arguments
+    if piece == ALL:
+        share(team, own_pieces(arguments), -(-len(seen[0]) // size))
+        return int(all_finite(choices[0]) and all_finite(choices[1]))
     values, sheet, start, width = tapes[thread], sheets[thread, 0], piece * size, 2 * shape.units
     n, first = min(size, len(seen[0]) - start), shape.layout[at.FIRST_OUTPUT]
     for i in range(n):
@@ -94,24 +97,10 @@ def _act_on_piece(arguments: Any, piece: int, thread: int) -> None:
         for output in range(shape.layout[at.VALUE] + 1 - first):
             sheet[first + output, i] = values[i * net.stride + shape.outputs + output]
     draw(net.storage[at.PARAMETERS], shape.layout, sheet, sheets[thread, 1], choices, start, n)
+    return 0
 
 
-_acting = as_job(_act_on_piece)
-
-
-@entry
-def act(
-    team: Any, net: Any, shape: Any, work: Any, seen: Any, memories: Any, choices: Any, size: int
-) -> bool:
-    """Fill `choices` (see `draw`), in pieces of `size` samples. False if a result is not finite.
-
-    `memories` is (each sample's memory, 1 where it is kept and 0 where cleared, the next memory to fill).
-    """
-    share(team, _acting((net, shape, work, seen, memories, choices, size)), -(-len(seen[0]) // size))
-    return all_finite(choices[0]) and all_finite(choices[1])
-
-
-@inner
+@merged
 def _output_slopes(
     net: Any,
     shape: Any,
@@ -124,7 +113,8 @@ def _output_slopes(
     tally: Any,
 ) -> None:
     """The loss on the rows in `order` (steps, sequences). All slopes but those at their outputs become 0."""
-    records, weights, settings = lesson
+    records, (mean, scale, part), settings = lesson
+    weights = f32(mean), f32(scale), f32(part)
     first, n, count = shape.layout[at.FIRST_OUTPUT], order.shape[1], np.int64(0)
     outputs = shape.layout[at.VALUE] + 1 - first
     for time in range(len(order)):
@@ -148,7 +138,7 @@ def _output_slopes(
                 count += 1
 
 
-@inner
+@merged
 def _unroll(net: Any, shape: Any, tape: Any, seen: Any, memories: Any, order: Any) -> None:
     """Fill the tape up to the LSTM's outputs."""
     (memory, continues), n, width = memories, order.shape[1], 2 * shape.units
@@ -164,7 +154,7 @@ def _unroll(net: Any, shape: Any, tape: Any, seen: Any, memories: Any, order: An
             _remember(net, shape, tape[time * n * net.stride :], n)
 
 
-@inner
+@merged
 def _back_through_time(net: Any, shape: Any, values: Any, slopes: Any, continues: Any, order: Any) -> None:
     """The slopes at the gates and their source. Those at the last memory wait after the slopes' rows."""
     n, width, waiting = order.shape[1], 2 * shape.units, shape.chunk * net.stride
@@ -180,9 +170,16 @@ def _back_through_time(net: Any, shape: Any, values: Any, slopes: Any, continues
             row_tiles.scale(((slopes, waiting + i * width), last, width, continues[order[time, i]]))
 
 
-@inner
-def _train_on_piece(arguments: Any, piece: int, thread: int) -> None:
-    net, shape, (tapes, all_slopes, sheets), seen, memories, lesson, (parts, tallies), batch = arguments
+@entry
+def find_slopes(arguments: Any, piece: int, thread: int) -> int:
+    """A job that fills `parts` and `tallies` with each piece's share of a minibatch's gradient and loss.
+
+    `seen`, the lesson's records and `memories` (flattened, then `continues`) have an entry for each step.
+    The batch is two (steps, sequences) arrays, and how many sequences are on a tape at once.
+    """
+    team, net, shape, (tapes, all_slopes, sheets), seen, memories, lesson, (parts, tallies), batch = arguments
+    if piece == ALL:
+        return share(team, own_pieces(arguments), len(parts))
     (order, trained, group), tape, slopes, gradient = batch, tapes[thread], all_slopes[thread], parts[piece]
     (length, sequences), heads, gates = order.shape, shape.heads, shape.heads - 1
     clear(gradient)
@@ -203,45 +200,28 @@ def _train_on_piece(arguments: Any, piece: int, thread: int) -> None:
                 _back_through_time(net, shape, values, slopes, memories[1], steps)
                 rows.to_weights(net, net.layers[gates], values, slopes, gradient, np.int64(0), count)
                 rows.backward(net, np.int64(0), gates, values, slopes, gradient, count)
-
-
-@inner
-def _add_span(arguments: Any, span: int, _: int) -> None:
-    gradient, parts = arguments
-    total = gradient[span * _SPAN : (span + 1) * _SPAN]
-    clear(total)
-    for piece in range(len(parts)):
-        add(total, parts[piece][span * _SPAN :])
-
-
-_training, _adding = as_job(_train_on_piece), as_job(_add_span)
+    return 0
 
 
 @entry
-def train_minibatch(
-    team: Any,
-    net: Any,
-    shape: Any,
-    work: Any,
-    steps: Any,
-    data: Any,
-    sums: Any,
-    batch: Any,
-    counted: Any,
-    settings: Any,
-    statistics: Any,
-) -> int:
-    """One minibatch and its step of Adam. Returns how it ended.
+def weigh(records: Any, order: Any, settings: Any) -> tuple[float, float, float]:
+    """The weights in a lesson, which is (records, weights, settings)."""
+    return loss_weights(records, order, settings)
 
-    `data` is (seen, records, (memories, continues)), each with a row a step, and the memories flattened.
-    `batch` is (order, trained, group): two (steps, sequences) arrays, and the sequences on a tape at once.
-    `counted` is `order[trained]`. `sums` is (parts, tallies), with a row of each for every piece.
-    """
-    (seen, records, memories), (parts, tallies), gradient = data, sums, net.storage[at.GRADIENT]
-    lesson = (records, loss_weights(records, counted, settings), settings)
-    share(team, _training((net, shape, work, seen, memories, lesson, sums, batch)), len(parts))
-    share(team, _adding((gradient, parts)), -(-len(gradient) // _SPAN))
+
+@entry
+def take_step(arguments: Any, span: int, _: int) -> int:
+    """A job that adds up the pieces and ends the minibatch. Returns how it ended."""
+    team, net, layout, steps, (parts, tallies), settings, statistics = arguments
+    gradient = net.storage[at.GRADIENT]
+    if span != ALL:
+        total = gradient[span * _SPAN : (span + 1) * _SPAN]
+        clear(total)
+        for piece in range(len(parts)):
+            add(total, parts[piece][span * _SPAN :])
+        return 0
+    share(team, own_pieces(arguments), -(-len(gradient) // _SPAN))
     rows.restore_order(net, gradient, parts[0])
     for piece in range(len(parts)):
-        add_tally(statistics, gradient, shape.layout, tallies[piece])
+        add_tally(statistics, gradient, layout, tallies[piece])
     return descend(net.storage, steps, settings, statistics)
