@@ -100,7 +100,7 @@ class TorchEngine(Engine):
         policy, device = self.policy, self.policy.device
         seed, on_cpu = int(rng.integers(2**63)), device.type == "cpu"
         rollout_distribution = policy.action_dist
-        with torch.random.fork_rng([] if on_cpu else [device], device_type=None if on_cpu else device.type):
+        with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
             torch.default_generator.manual_seed(seed)
             if not on_cpu:
                 torch.get_device_module(device).manual_seed(seed)

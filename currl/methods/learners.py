@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 DEFAULT_LEARNER = "currl-ppo"
 _NORMALIZE = ("none", "rewards", "all")
-_OWN_OPTIONS = ("n_envs", "normalize", "shared_layers", "final_learning_rate")
+_LEAST_NATURE_SIDE = 36  # pixels; the network of SB3's CnnPolicy fails on a smaller picture
+_OWN_OPTIONS = ("n_envs", "normalize", "shared_layers", "shared_convolutions", "final_learning_rate")
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,7 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
     if (end := options.pop("final_learning_rate", None)) is not None:
         start = check_number("learning_rate", options.get("learning_rate", defaults["learning_rate"]), 0)
         options["learning_rate"] = LinearSchedule(start, check_number("final_learning_rate", end, 0), 1.0)
-    if layers := options.pop("shared_layers", None):
-        from currl.agents import SharedMlp
-
-        shared = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": layers}}
-        options["policy_kwargs"] = {**shared, "net_arch": [], **options["policy_kwargs"]}
+    options["policy_kwargs"] = _shared_network(env.observation_space, options) | options["policy_kwargs"]
     if LEARNERS[name].hindsight:
         if "achieved_goal" not in getattr(env.observation_space, "spaces", ()):
             raise CurrlError(f"{name} needs observations with 'achieved_goal' and 'desired_goal'. Use sac.")
@@ -90,6 +87,23 @@ def make_learner(name: str, env: VecEnv, seed: int, settings: dict[str, Any]) ->
         return learner_class(**{"policy": policy, "device": "cpu", **options}, env=env, seed=seed)
     except (AssertionError, NotImplementedError, TypeError, ValueError) as error:  # SB3 checks by assertion
         raise CurrlError(f"{name} cannot be built: {error}. Change its options, or the learner.") from error
+
+
+def _shared_network(space: spaces.Space, options: dict[str, Any]) -> dict[str, Any]:
+    """The `policy_kwargs` of one network for policy and value, if called for. Takes its options out."""
+    from stable_baselines3.common.preprocessing import is_image_space
+
+    from currl.agents import SharedCnn, SharedMlp
+
+    given = {
+        name: value for name in ("layers", "convolutions") if (value := options.pop(f"shared_{name}", None))
+    }
+    chooses_own = "policy" in options or any(key.startswith("features_") for key in options["policy_kwargs"])
+    is_small = is_image_space(space) and sorted(space.shape or ())[1] < _LEAST_NATURE_SIDE
+    if not given:
+        return {"features_extractor_class": SharedCnn} if is_small and not chooses_own else {}
+    extractor = SharedCnn if "convolutions" in given else SharedMlp
+    return {"features_extractor_class": extractor, "features_extractor_kwargs": given, "net_arch": []}
 
 
 def _check_settings(name: str, defaults: dict[str, Any], settings: dict[str, Any]) -> None:

@@ -12,6 +12,8 @@ from currl.agents.kernels.vectors import INDEX, LANES, RELU, Emitter, as_intrins
 PANEL = 2 * LANES  # columns of a product's right operand that lie together
 HEIGHT = 8 if LANES == 16 else 6  # as many rows as the registers hold totals for
 
+_LINE = 16  # floats in a cache line
+
 # A cell's part of a row is eight blocks of `units` numbers. A memory is the last two, or the first two.
 LAST_OUTPUT, LAST_CELL, ADMIT, KEEP, CANDIDATE, SHOW, OUTPUT, CELL = range(8)
 CELL_BLOCKS = 8
@@ -39,6 +41,9 @@ def _product(e: Emitter, height: int, vectors: int, *arguments: Any) -> None:
     with e.loop(rows, height) as first:
         available = builder.sub(rows, first)
         starts = [through(left, left_rows, builder.add(first, row)) for row in e.rows(height, available)]
+        for row in e.rows(height, available):  # a large layer's gradient is far from the cache
+            for column in range(0, vectors * LANES, _LINE):
+                e.prefetch(e.at(through(target, target_rows, builder.add(first, row)), column))
         totals = e.accumulators([constant(0.0)] * (height * vectors))
         with e.loop(depth) as index:
             operands = [e.load(through(column, right_depth, index)) for column in columns]
@@ -137,6 +142,13 @@ def _cell_backward(e: Emitter, values: Any, slopes: Any, later: Any, units: Any)
     _each_vector(e, units, body)
 
 
+def _fetch(e: Emitter, table: Any, width: Any) -> None:
+    """Start loading a row."""
+    with e.loop(width, _LINE) as column:
+        e.prefetch(e.at(table, column))
+    e.prefetch(e.at(e.at(table, width), -1))
+
+
 def _scale(e: Emitter, target: Any, source: Any, width: Any, factor: Any) -> None:
     """target = factor × source. Nothing past the target's end is touched, for it may be another thread's."""
     whole = e.builder.and_(width, INDEX(-LANES))
@@ -150,5 +162,5 @@ def _scale(e: Emitter, target: Any, source: Any, width: Any, factor: Any) -> Non
 product, narrow_product, low_product = (
     as_intrinsic(_product, *shape) for shape in ((HEIGHT, 2), (HEIGHT, 1), (2, 4))
 )
-squash, before_activation, scale = map(as_intrinsic, (_squash, _before_activation, _scale))
+squash, before_activation, fetch, scale = map(as_intrinsic, (_squash, _before_activation, _fetch, _scale))
 cell_forward, cell_backward = as_intrinsic(_cell_forward), as_intrinsic(_cell_backward)

@@ -49,6 +49,13 @@ class Emitter:
     def store(self, value: Any, pointer: Any) -> None:
         self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
+    def prefetch(self, pointer: Any) -> None:
+        """Start loading a cache line. Any address will do, mapped or not."""
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        function = self.builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        self.builder.call(function, [pointer, flag(0), flag(2), flag(1)])  # to read, second level, data
+
     def store_first(self, value: Any, pointer: Any, count: Any) -> None:
         """Store the first `count` lanes. The others' places are rewritten with what they held."""
         lanes = ir.VectorType(ir.IntType(32), LANES)

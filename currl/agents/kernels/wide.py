@@ -139,12 +139,16 @@ def _output_slopes(
 
 
 @merged
-def _unroll(net: Any, shape: Any, tape: Any, seen: Any, memories: Any, order: Any) -> None:
+def _unroll(net: Any, shape: Any, tape: Any, seen: Any, records: Any, memories: Any, order: Any) -> None:
     """Fill the tape up to the LSTM's outputs."""
     (memory, continues), n, width = memories, order.shape[1], 2 * shape.units
     for time in range(len(order)):
         for i in range(n):
             index, row = np.int64(order[time, i]), (time * n + i) * net.stride
+            # Shuffled steps are seldom in the cache, so what will soon be read is sent for.
+            soon = np.int64(order[time + 1, i] if time + 1 < len(order) else order[time, min(i + 4, n - 1)])
+            row_tiles.fetch(((seen[0], soon * seen[0].shape[1]), seen[0].shape[1]))
+            row_tiles.fetch(((records, index * records.shape[1]), records.shape[1]))
             _observe(shape, seen, index, tape[row:])
             if width:
                 earlier = (tape, row - n * net.stride + shape.cell + row_tiles.OUTPUT * shape.units)
@@ -187,7 +191,7 @@ def find_slopes(arguments: Any, piece: int, thread: int) -> int:
     end = sequences * (piece + 1) // len(parts)
     for start in range(sequences * piece // len(parts), end, group):
         n = min(group, end - start)
-        _unroll(net, shape, tape, seen, memories, order[:, start : start + n])
+        _unroll(net, shape, tape, seen, lesson[0], memories, order[:, start : start + n])
         clear(slopes[shape.chunk * net.stride :])
         for last in range(length, 0, -(shape.chunk // n)):
             first = max(last - shape.chunk // n, 0)
