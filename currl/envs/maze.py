@@ -9,7 +9,7 @@ from numba import njit
 from currl.batched import BatchedEnv
 from currl.envs.maze_levels import AGENT, FLOOR, GOAL, SIDE, WALL, level_space, level_text
 from currl.envs.single import SingleEnv
-from currl.errors import CurrlError, check_integer
+from currl.errors import CurrlError, check_flag, check_integer
 from currl.tasks import Tasks
 
 HORIZON = 250
@@ -39,6 +39,21 @@ def _observe(
             ]
             images[row, across, along, 0] = _APPEARANCE[cell, 0]
             images[row, across, along, 1] = _APPEARANCE[cell, 1]
+
+
+@njit(cache=True)
+def _encode(images: np.ndarray, vectors: np.ndarray, rows: np.ndarray, actions: np.ndarray) -> None:
+    """The compact form: ±0.5 for wall or not, then 2 at the goal, then 1 at the last action (-1: none)."""
+    cells = VIEW * VIEW
+    for i in range(len(rows)):
+        row = rows[i]
+        for across in range(VIEW):
+            for along in range(VIEW):
+                kind, place = images[row, across, along, 0], across * VIEW + along
+                vectors[row, place] = (kind == _APPEARANCE[WALL, 0]) - 0.5
+                vectors[row, cells + place] = 2.0 * (kind == _APPEARANCE[GOAL, 0])
+        for action in range(vectors.shape[1] - 2 * cells):
+            vectors[row, 2 * cells + action] = action == actions[i]
 
 
 @njit(cache=True)
@@ -95,13 +110,14 @@ def _step(
 class BatchedMaze(BatchedEnv):
     """`walls` sets the random levels. `actions=3` leaves out the four that do nothing.
 
+    `compact=True` gives the same view as one vector, with the last action in place of the heading.
     As in the benchmark, running out of time ends an episode for good: it is no truncation.
     """
 
     state_fields: ClassVar[tuple[str, ...]] = ("grids", "states")
-    observations: dict[str, np.ndarray]
+    observations: Any
 
-    def __init__(self, n_envs: int, walls: int = 60, actions: int = 7) -> None:
+    def __init__(self, n_envs: int, walls: int = 60, actions: int = 7, compact: bool = False) -> None:
         self.n_envs = n_envs
         self.task_space = level_space(walls)
         self.n_actions = check_integer("actions", actions, 3, 7)
@@ -109,16 +125,21 @@ class BatchedMaze(BatchedEnv):
         self.observation_space = spaces.Dict(
             heading=spaces.Discrete(4), image=spaces.Box(0, 1, (VIEW, VIEW, 3), np.float32)
         )
-        self.observations = {
+        self.observations = self._views = {
             "heading": np.zeros(n_envs, np.int64),
             "image": np.zeros((n_envs, VIEW, VIEW, 3), np.float32),
         }
+        self.compact, self._all_rows = check_flag("compact", compact), np.arange(n_envs)
+        if compact:
+            self.observation_space = spaces.Box(-0.5, 2, (2 * VIEW**2 + actions,), np.float32)
+            self.observations = np.zeros((n_envs, 2 * VIEW**2 + actions), np.float32)
         self.grids = np.full((n_envs, SIDE + 2 * _MARGIN, SIDE + 2 * _MARGIN), WALL, np.int8)  # [row, y, x]
         self.states = np.zeros((n_envs, 5), np.int64)
         self.states[:, :HEADING] = _MARGIN
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return self.grids, self.states, self.observations["image"], self.observations["heading"]
+        views = self._views if self.compact else self.observations  # which loading a state replaces
+        return self.grids, self.states, views["image"], views["heading"]
 
     def seed(self, seed: int | None) -> None:
         """A level decides everything."""
@@ -130,6 +151,8 @@ class BatchedMaze(BatchedEnv):
                 f"A maze's task is one 'level': {SIDE}×{SIDE} cells with one goal and one agent. Use the "
                 "environment's task_space, and currl.envs.maze_levels.read_level for your own."
             )
+        if self.compact:
+            _encode(self._views["image"], self.observations, rows, np.full(len(rows), -1))
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         actions = np.asarray(actions, np.int64).ravel()
@@ -137,7 +160,10 @@ class BatchedMaze(BatchedEnv):
             raise CurrlError(
                 f"The maze takes {self.n_envs} actions from 0 to {self.n_actions - 1}, not {actions}."
             )
-        return *_step(*self._arrays(), actions), np.zeros(self.n_envs, bool)
+        rewards, ended = _step(*self._arrays(), actions)
+        if self.compact:
+            _encode(self._views["image"], self.observations, self._all_rows, actions)
+        return rewards, ended, np.zeros(self.n_envs, bool)
 
     def info(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"is_success": self.states[rows, SOLVED] == 1}
@@ -162,8 +188,10 @@ class Maze(SingleEnv):
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 15}  # noqa: RUF012
     batch: BatchedMaze
 
-    def __init__(self, walls: int = 60, actions: int = 7, render_mode: str | None = None) -> None:
-        super().__init__(BatchedMaze(1, walls, actions), render_mode)
+    def __init__(
+        self, walls: int = 60, actions: int = 7, render_mode: str | None = None, compact: bool = False
+    ) -> None:
+        super().__init__(BatchedMaze(1, walls, actions, compact), render_mode)
 
     def render(self) -> Any:
         return "\n".join(level_text(self.batch.level(0))) if self.render_mode == "ansi" else super().render()

@@ -31,8 +31,25 @@ def view(observation):
     return ["".join({1: ".", 2: "#", 8: "G"}[kind] for kind in row) for row in kinds]
 
 
-def test_it_passes_gymnasiums_checker():
-    check_env(gymnasium.make("currl/Maze-v0", render_mode="rgb_array").unwrapped)
+@pytest.mark.parametrize("compact", [False, True])
+def test_it_passes_gymnasiums_checker(compact):
+    check_env(gymnasium.make("currl/Maze-v0", render_mode="rgb_array", compact=compact).unwrapped)
+
+
+def test_the_compact_form_holds_the_same_view_and_the_last_action():
+    rng = np.random.default_rng(0)
+    full, compact = batches = BatchedMaze(64, actions=3), BatchedMaze(64, actions=3, compact=True)
+    last_actions, rows = np.zeros((64, 3)), np.arange(64)
+    for _ in range(30):
+        tasks, actions = full.task_space.sample(len(rows), rng), rng.integers(3, size=64)
+        for batch in batches:
+            batch.reset(rows, tasks)
+        last_actions[rows] = 0
+        kinds = (10 * full.observations["image"][..., 0]).round().reshape(64, 25)
+        expected = np.hstack([(kinds == 2) - 0.5, 2 * (kinds == 8), last_actions])
+        assert np.array_equal(compact.observations, expected)
+        assert np.array_equal(full.step(actions), compact.step(actions))
+        last_actions, rows = np.eye(3)[actions], rng.permutation(64)[:5]
 
 
 def test_the_view_turns_with_the_agent_and_sees_through_walls():
