@@ -42,7 +42,7 @@ class Paired(Teacher):
 
     state_fields = (
         *("builder", "block", "choices", "log_chances", "values"),
-        *("returns", "regrets", "latest"),
+        *("returns", "heard", "finished", "latest"),
     )
     uses = ("return",)
 
@@ -85,8 +85,9 @@ class Paired(Teacher):
         slots = BLOCKS_IN_FLIGHT * self.levels_per_update
         self.choices = np.zeros((slots, self.builder.n_moves), np.int32)
         self.log_chances, self.values = np.zeros((2, slots, self.builder.n_moves), np.float32)
-        self.returns = np.full((slots, 2 * self.episodes), np.nan)  # the players take turns
-        self.regrets = np.full(slots, np.nan)  # of finished levels that the builder has yet to learn from
+        self.returns = np.zeros((slots, 2 * self.episodes))  # the players take turns
+        self.heard = np.zeros(self.returns.shape, bool)
+        self.finished = np.zeros(slots, bool)  # all is heard, and the builder has yet to learn from it
         self.latest: dict[str, float] = {}
 
     def propose(self, n: int) -> Tasks:
@@ -98,7 +99,7 @@ class Paired(Teacher):
         while start < n:
             level = levels.item(start)
             if level % size == 0 and turns.item(start) == 0:
-                self._build_block(level % len(self.regrets))
+                self._build_block(level % len(self.returns))
             end = int(levels.searchsorted(level - level % size + size))
             table[start:end, FIRST_CODE:] = self.block[levels[start:end] % size]
             start = end
@@ -115,7 +116,7 @@ class Paired(Teacher):
         self.block = np.hstack(parts)
         slots = slice(first_slot, first_slot + self.levels_per_update)
         self.choices[slots], self.log_chances[slots], self.values[slots] = built
-        self.returns[slots] = self.regrets[slots] = np.nan
+        self.heard[slots] = self.finished[slots] = False
 
     def _codes(self, dimension: Any, choices: np.ndarray) -> np.ndarray:
         if isinstance(dimension, BuildableArray):
@@ -130,24 +131,26 @@ class Paired(Teacher):
         ids, size = tasks.ids, self.levels_per_update
         levels, turns = np.divmod(ids, 2 * self.episodes)
         built = -(-self.issued // (2 * self.episodes * size)) * size
-        known = (ids >= 0) & (ids < self.issued) & (levels >= built - len(self.regrets))
-        slots = levels[known] % len(self.regrets)
+        known = (ids >= 0) & (ids < self.issued) & (levels >= built - len(self.returns))
+        slots = levels[known] % len(self.returns)
         self.returns[slots, turns[known]] = signals.get("return", scores)[known]
-        # A level with an episode still out gets NaN, and waits.
-        self.regrets[slots] = regrets(self.returns[slots].reshape(len(slots), self.episodes, 2))
-        if len(finished := np.flatnonzero(~np.isnan(self.regrets))) >= size:
-            self._teach_builder(finished)
+        self.heard[slots, turns[known]] = True
+        self.finished[slots] = self.heard[slots].all(axis=1)
+        if np.count_nonzero(self.finished) >= size:
+            self._teach_builder(np.flatnonzero(self.finished))
 
     def _teach_builder(self, slots: np.ndarray) -> None:
-        record = self.choices[slots], self.log_chances[slots], self.values[slots]
-        self.builder.learn(*record, self.regrets[slots], self.rng)
+        rewards = regrets(self.returns[slots].reshape(len(slots), self.episodes, 2))
+        self.builder.learn(
+            self.choices[slots], self.log_chances[slots], self.values[slots], rewards, self.rng
+        )
         self.latest = {
-            "regret": float(self.regrets[slots].mean()),
+            "regret": float(rewards.mean()),
             "protagonist_return": float(self.returns[slots, PROTAGONIST::2].mean()),
             "antagonist_return": float(self.returns[slots, ANTAGONIST::2].mean()),
             "builder_entropy": -float(self.log_chances[slots].mean()),
         }
-        self.returns[slots] = self.regrets[slots] = np.nan
+        self.heard[slots] = self.finished[slots] = False
 
     def metrics(self) -> dict[str, float]:
         return dict(self.latest)

@@ -133,7 +133,7 @@ def test_a_level_teacher_resumes_exactly_and_eval_takes_layouts(tmp_path, teache
         "learner_options": {
             "n_envs": 32,
             "n_steps": 128,
-            "n_epochs": 1,
+            "final_learning_rate": None,  # or the rate would depend on the run's length
             "policy_kwargs": {"lstm_hidden_size": 16},
         },
         "eval_episodes": 200,

@@ -25,6 +25,7 @@ REPRODUCTIONS: Registry[Callable[[Setup], Outcome]] = Registry(
         "exemplars": "currl.experiments.reproductions.exemplars:reproduce",
         "goal-gan": "currl.experiments.reproductions.goal_gan:reproduce",
         "learning-to-execute": "currl.experiments.reproductions.learning_to_execute:reproduce",
+        "mazes": "currl.experiments.reproductions.mazes:reproduce",
         "progressive": "currl.experiments.reproductions.progressive:reproduce",
         "self-play": "currl.experiments.reproductions.self_play:reproduce",
         "sp-dtl": "currl.experiments.reproductions.sp_dtl:reproduce",

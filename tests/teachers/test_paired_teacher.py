@@ -44,7 +44,7 @@ def test_results_for_forgotten_or_foreign_levels_are_dropped():
     old = teacher.ask(4)
     teacher.ask(4 * 16)
     teacher.tell(currl.Tasks.concatenate([old, LINE.sample(4, 0)]), np.ones(8))
-    assert np.isnan(teacher.returns).all() and not teacher.metrics()
+    assert not teacher.heard.any() and not teacher.metrics()
 
 
 def test_the_builders_gradient_is_that_of_ppos_loss():
