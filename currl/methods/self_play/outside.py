@@ -118,9 +118,8 @@ class OutsideArena(Arena):
 
     def _score(self, row: int, episode: Any) -> float:
         env: Any = self._envs[row]
-        summary = {"r": episode.raw_return, "l": episode.length}
-        info = {**episode.info, "task": env.space.plain(env.next_task.tolist()), "episode": summary}
-        return self.scorer(info, episode.raw_return)
+        task = env.space.plain(env.next_task.tolist())
+        return self.scorer(episode.last_info(task), episode.raw_return)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return self._scores.take(rows)

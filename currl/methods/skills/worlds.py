@@ -130,9 +130,8 @@ class SerialWorld(World):
             seen, rewards[row], terminated[row], truncated[row], info = env.step(actions[row])
             self._see(row, seen)
             if episode := info.get(EPISODE_KEY):
-                episode.info["task"] = env.space.plain(env.next_task.tolist())  # type: ignore[union-attr]
-                episode.info["episode"] = {"r": episode.raw_return, "l": episode.length}
-                self.scores[row] = self.scorer(episode.info, episode.raw_return)
+                task = env.space.plain(env.next_task.tolist())  # type: ignore[union-attr]
+                self.scores[row] = self.scorer(episode.last_info(task), episode.raw_return)
         self.returns += rewards
         return rewards, terminated, truncated
 
