@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from currl.cli.output import print_table
 from currl.errors import unknown
 
-Rows = Iterator[tuple[str, str]]
+Rows = Iterator[tuple[str, ...]]
 
 
 def list_names(name: str | None = None) -> None:
@@ -19,11 +19,12 @@ def list_names(name: str | None = None) -> None:
     """
     from currl.teachers import TEACHERS
 
-    if name is None or name in _LISTS:
-        for rows in _LISTS.values() if name is None else [_LISTS[name]]:
+    if name is None:
+        for rows in (_teachers, _environment_names, _learners, _reproductions):
             print_table(list(rows()))
-        if name in (None, "teachers"):
-            print("`currl list TEACHER` describes one teacher, with its options' defaults.")
+        print("`currl list TEACHER` describes one teacher, and `currl list environments` gives their tasks.")
+    elif name in _LISTS:
+        print_table(list(_LISTS[name]()))
     elif name in TEACHERS:
         teacher = TEACHERS[name]
         print(
@@ -50,6 +51,14 @@ def _teachers() -> Rows:
 
     yield "teacher", "options"
     yield from ((name, ", ".join(keyword_defaults(TEACHERS[name]))) for name in TEACHERS.names())
+
+
+def _environment_names() -> Rows:
+    """Their tasks would take seconds more, since some of them import torch."""
+    from currl.experiments.problems import PROBLEMS
+
+    yield ("environment",)
+    yield from ((name,) for name in PROBLEMS.names())
 
 
 def _environments() -> Rows:

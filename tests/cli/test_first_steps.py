@@ -146,8 +146,9 @@ def test_the_advice_fits_the_environment(env, name, apply, message):
 def test_list_describes_one_teacher_or_gives_one_list(capsys):
     assert main(["list", "staged"]) == 0
     assert "promote_score" in said(capsys)
-    assert main(["list", "learners"]) == 0
-    assert "dqn" in (listed := said(capsys)) and "staged" not in listed
+    assert main(["list", "environments"]) == 0
+    listed = said(capsys)
+    assert "size=Int(5, 60)" in listed and "staged" not in listed
 
 
 def test_a_log_file_hears_from_a_long_run(monkeypatch, capsys):
