@@ -31,7 +31,7 @@ class SmallCnn(BaseFeaturesExtractor):
 
 # What gives sb3-contrib's policy the shape of currl's.
 _ONE_LSTM = {"lstm_hidden_size": 64, "shared_lstm": True, "enable_critic_lstm": False, "net_arch": []}
-_ONE_LSTM |= {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": [64]}}
+_ONE_LAYER = {"features_extractor_class": SharedMlp, "features_extractor_kwargs": {"layers": [64]}}
 
 #: By name: the problem whose environment it plays, and its `policy_kwargs`.
 POLICIES = {
@@ -39,7 +39,7 @@ POLICIES = {
     "MultiInputPolicy": ("point-mass", {}),
     "CnnPolicy": ("catch", {"features_extractor_class": SmallCnn}),
     "MlpLstmPolicy": ("key-door-light", {}),
-    "MultiInputLstmPolicy": ("maze", {}),
+    "MultiInputLstmPolicy": ("hallway", {}),
     "CnnLstmPolicy": ("catch", {"features_extractor_class": SmallCnn}),
     "ProgressivePolicy": ("catch", {}),
 }
@@ -49,7 +49,7 @@ def rollout_and_update(name, n_envs, stock=False):
     problem_name, options = POLICIES[name]
     problem, learner = PROBLEMS[problem_name], stable_baselines3.PPO if stock else PPO
     if stock and "Lstm" in name:
-        learner, options = sb3_contrib.RecurrentPPO, _ONE_LSTM
+        learner, options = sb3_contrib.RecurrentPPO, _ONE_LSTM | (options or _ONE_LAYER)
     teacher = currl.make_teacher("uniform", problem.space, seed=0)
     env = currl.make_vec_env(problem.env, teacher, n_envs, seed=0, env_kwargs=problem.env_kwargs)
     settings = {"n_steps": ROLLOUT_STEPS, "batch_size": n_envs * ROLLOUT_STEPS // 4, "n_epochs": 2}

@@ -3,6 +3,8 @@
 import contextlib
 import time
 
+from numba.core import event
+
 from benchmarks.speed.clock import forked, in_turns
 from benchmarks.speed.problems import distinct_problems, train_for, untrained
 from benchmarks.speed.report import MAX_TEACHER_SHARE, require
@@ -33,6 +35,7 @@ def teacher_share(problem, teacher, seconds):
     def restart():
         nonlocal inside
         inside = 0.0
+        loading.buffer.clear()
 
     with contextlib.ExitStack() as stack:
         try:
@@ -43,7 +46,10 @@ def teacher_share(problem, teacher, seconds):
             timed(training.teacher.ask),
             timed(training.teacher.tell),
         )
+        loading = stack.enter_context(event.install_recorder("numba:compiler_lock"))
         steps, spent = train_for(training, seconds, restart)
+    if loading.buffer:  # a kernel was first needed in mid-spell
+        return teacher_share(problem, teacher, seconds)
     return inside / spent, steps / spent
 
 

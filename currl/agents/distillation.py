@@ -22,7 +22,8 @@ from currl.errors import CurrlError, check_integer, check_number
 from currl.state import Stateful
 from currl.tasks import Region, RegionSpec
 from currl.wrappers.callback import find_teacher_wrapper
-from currl.wrappers.model_policy import ModelPolicy, own_randomness
+from currl.wrappers.global_randomness import own_randomness
+from currl.wrappers.model_policy import ModelPolicy
 from currl.wrappers.playing import Playground
 
 _BATCHED_ENVS, _OUTSIDE_ENVS = 512, 8

@@ -23,7 +23,7 @@ from currl.experiments.run_writer import RunWriter
 from currl.problem import BaseProblem, Training
 from currl.storage import Checkpoints, write_json, write_state
 from currl.wrappers.checkpoint import CheckpointTimer, event_files, event_sizes, rewind_events
-from currl.wrappers.teacher_log import PictureTimer
+from currl.wrappers.pictures import PictureTimer
 
 _SECONDS_BETWEEN_STATUSES = 0.2
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

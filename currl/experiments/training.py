@@ -172,7 +172,7 @@ def training_on(env: Env, **settings: Any) -> Iterator[Any]:
 def started(problem: BaseProblem, config: RunConfig) -> Iterator[tuple[BaseProblem, Training]]:
     """The configured problem and its untrained learner. The caller's generators and threads are put back."""
     from currl.agents.threads import kernel_threads, thread_count
-    from currl.wrappers.model_policy import own_randomness
+    from currl.wrappers.global_randomness import own_randomness
 
     problem = configured(problem, config)
     with (

@@ -21,7 +21,7 @@ from currl.methods.problem import Problem
 from currl.methods.progressive import column_settings
 from currl.methods.training import AgentTraining
 from currl.tasks import Region, RegionSpec, Tasks
-from currl.wrappers.model_policy import own_randomness
+from currl.wrappers.global_randomness import own_randomness
 
 SCRATCH, HEAD_ONLY, FINE_TUNE, RANDOM_COLUMN, PROGRESSIVE = ARMS = (
     "scratch",

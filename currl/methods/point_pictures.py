@@ -14,7 +14,7 @@ from currl.envs.point import FLOOR, WALL
 from currl.envs.point_worlds import World
 from currl.methods.films import agent_film
 from currl.teachers.labelling import LABEL_NAMES
-from currl.wrappers.teacher_log import figure_pixels
+from currl.wrappers.pictures import figure_pixels
 
 if TYPE_CHECKING:
     from currl.methods.training import AgentTraining

@@ -22,8 +22,8 @@ from currl.state import Stateful
 from currl.tasks import Tasks
 from currl.teachers.progressive import check_one_way
 from currl.teachers.staged import Staged
+from currl.wrappers.pictures import figure_pixels
 from currl.wrappers.playing import Played, Playground, Policy
-from currl.wrappers.teacher_log import figure_pixels
 
 if TYPE_CHECKING:
     from currl.methods.problem import Problem

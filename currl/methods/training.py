@@ -19,7 +19,8 @@ from currl.state import State
 from currl.tasks import Tasks
 from currl.wrappers.callback import TeacherLink, check_learner_signals
 from currl.wrappers.checkpoint import BetweenRollouts
-from currl.wrappers.model_policy import ModelPolicy, own_randomness
+from currl.wrappers.global_randomness import own_randomness
+from currl.wrappers.model_policy import ModelPolicy
 from currl.wrappers.model_state import load_model_state, model_state
 from currl.wrappers.playing import Playground
 from currl.wrappers.teacher_log import TeacherLog

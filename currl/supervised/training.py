@@ -17,8 +17,8 @@ from currl.supervised.optimizers import OPTIMIZERS
 from currl.supervised.problem import LearnerSettings, SupervisedProblem
 from currl.tasks import Tasks
 from currl.teachers import make_teacher
+from currl.wrappers.global_randomness import global_random_state, own_randomness, set_global_random_state
 from currl.wrappers.losses import check_data_teacher, mean_weights, per_example, tell_losses
-from currl.wrappers.model_policy import global_random_state, own_randomness, set_global_random_state
 from currl.wrappers.teacher_log import TeacherLog
 
 _EVALUATION_BATCHES = 4  # training batches in one evaluation batch, which keeps nothing for gradients

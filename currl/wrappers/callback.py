@@ -14,9 +14,10 @@ from currl.state import Stateful
 from currl.tasks import Tasks
 from currl.wrappers.apply import layers
 from currl.wrappers.feed import TaskFeed
+from currl.wrappers.pictures import PictureTimer
 from currl.wrappers.side_player import SidePlayer
 from currl.wrappers.single import TeacherEnv
-from currl.wrappers.teacher_log import PictureTimer, TeacherLog
+from currl.wrappers.teacher_log import TeacherLog
 
 
 class TeacherLink(BaseCallback):

@@ -1,12 +1,8 @@
-"""Driving an SB3 model from outside `learn()`: its actions, its resets and the global generators."""
+"""Driving an SB3 model from outside `learn()`: its actions and its resets."""
 
-import contextlib
-import random
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import (
     VecCheckNan,
@@ -17,7 +13,6 @@ from stable_baselines3.common.vec_env import (
 )
 
 from currl.errors import CurrlError
-from currl.state import State
 
 
 class ModelPolicy:
@@ -67,32 +62,3 @@ def reset_training_env(model: Any) -> None:
     model._last_episode_starts = np.ones(model.env.num_envs, bool)
     if (normaliser := model.get_vec_normalize_env()) is not None:
         model._last_original_obs = normaliser.get_original_obs()
-
-
-def global_random_state() -> State:
-    return {
-        "python": random.getstate(),
-        "numpy": np.random.get_state(),
-        "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
-    }
-
-
-def set_global_random_state(state: State) -> None:
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["torch"])
-    torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
-
-
-@contextlib.contextmanager
-def own_randomness(seed: int) -> Iterator[None]:
-    """Seed the global generators for a block, and put them back afterwards."""
-    saved = global_random_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
-    try:
-        yield
-    finally:
-        set_global_random_state(saved)

@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env.stacked_observations import StackedObserva
 from currl.errors import CurrlError
 from currl.state import State
 from currl.wrappers.callback import find_teacher_wrapper
-from currl.wrappers.model_policy import global_random_state, reset_training_env, set_global_random_state
+from currl.wrappers.global_randomness import global_random_state, set_global_random_state
+from currl.wrappers.model_policy import reset_training_env
 
 _PROGRESS = (
     *("num_timesteps", "_total_timesteps", "_current_progress_remaining", "_n_updates", "_episode_num"),

@@ -13,7 +13,7 @@ from currl.envs.hallway import LEFT, RIGHT, STOP, BatchedHallway
 from currl.experiments.problems import load_problem
 from currl.methods.films import agent_film
 from currl.methods.self_play.history import GameHistory
-from currl.wrappers.model_policy import own_randomness
+from currl.wrappers.global_randomness import own_randomness
 
 CAR = ROOT / "envs" / "mountain_car.py"
 KNOB = currl.TaskSpace(stride=currl.Int(1, 2))

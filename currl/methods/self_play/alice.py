@@ -15,7 +15,7 @@ from currl.batched import Observations
 from currl.envs.arena import Arena
 from currl.errors import CurrlError, check_integer, check_number
 from currl.state import Stateful
-from currl.wrappers.model_policy import own_randomness
+from currl.wrappers.global_randomness import own_randomness
 
 _FIRST_STEPS_SHARE = 1 / 8  # of a game's steps
 _LONGEST_PAYING_SHARE = 0.45  # from a half on, Bob cannot take longer than she did

@@ -8,7 +8,8 @@ from numba import njit
 from currl.batched import BatchedEnv
 from currl.envs import make_batched
 from currl.envs.arena import Arena
-from currl.envs.hallway import BatchedHallway, HallwayArena
+from currl.envs.hallway import BatchedHallway
+from currl.envs.hallway_arena import HallwayArena
 from currl.envs.key_door_light import BatchedKeyDoorLight
 from currl.envs.key_door_light_arena import KeyDoorLightArena
 from currl.errors import CurrlError

@@ -7,8 +7,8 @@ from currl.methods.self_play.bob import ARENAS, SelfPlayVecEnv
 from currl.methods.self_play.outside import OutsideArena
 from currl.tasks import Tasks
 from currl.teachers.self_play import SelfPlay
+from currl.wrappers.pictures import figure_pixels
 from currl.wrappers.playing import Played, Playground, Policy
-from currl.wrappers.teacher_log import figure_pixels
 
 
 class SelfPlayMethod(Method):

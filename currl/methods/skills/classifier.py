@@ -10,7 +10,7 @@ from torch.optim.adam import adam
 
 from currl.errors import CurrlError
 from currl.state import Stateful
-from currl.wrappers.model_policy import own_randomness
+from currl.wrappers.global_randomness import own_randomness
 
 BATCH_SIZE = 256
 _ADAM: dict[str, Any] = {"lr": 3e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
