@@ -78,8 +78,8 @@ def make_arms(problem: BaseProblem, config: RunConfig, teachers: Sequence[str], 
     arms: list[Arm] = []
     for teacher in teachers:
         keys = [key for key, (kind, _, owners) in places.items() if kind != "teacher" or teacher in owners]
-        for values in itertools.product(*(sweep[key] for key in keys)):
-            chosen = dict(zip(keys, values, strict=True))
+        for combination in itertools.product(*(sweep[key] for key in keys)):
+            chosen = dict(zip(keys, combination, strict=True))
             arm_config = config.updated(teacher=teacher)
             for key, value in chosen.items():
                 arm_config = _assigned(problem, arm_config, *places[key][:2], value)
