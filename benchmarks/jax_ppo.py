@@ -1,159 +1,219 @@
-"""A fully jitted JAX PPO on gymnax's CartPole: the peer that `ppo_speed.py` runs in its own interpreter.
+"""A fully jitted JAX PPO: the peer that `ppo_speed.py` runs in its own interpreter.
 
 Needs jax, optax and gymnax. The whole of training is one compiled scan. The options are the choices that
-change its speed and not its maths; the defaults are the fastest found. Prints one line of JSON.
+change its speed; the defaults are the fastest found. For each seed on its input, it prints a line of JSON.
 """
 
 import argparse
 import json
 import os
+import sys
 import time
 
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false --xla_cpu_prefer_vector_width=512")
+from learner_cases import CASES, COMMON, PICTURE_STEPS, pictures
+
+FASTEST = {
+    "dense": {"block": 512},
+    "lstm": {"block": 1024},
+    "small-cnn": {"block": 64, "convolution": "patches"},
+    "nature-cnn": {"block": 32, "convolution": "library"},
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("case", choices=CASES)
+parser.add_argument("--cores", type=int, default=1)
+parser.add_argument("--split", choices=["devices", "operations"], default="devices", help="among the cores")
+parser.add_argument("--steps", type=int)
+parser.add_argument("--block", type=int, help="samples in each piece of a minibatch")
+parser.add_argument("--shuffle", choices=["packed", "library"], default="packed")
+parser.add_argument("--convolution", choices=["patches", "library"])
+parser.add_argument("--gates", choices=["split", "joined"], default="split")
+parser.add_argument("--recompute", action="store_true", help="keep only the LSTM's products for its gradient")
+parser.add_argument("--unroll", type=int, default=1)
+parser.add_argument("--generator", default="threefry2x32")
+parser.set_defaults(**FASTEST[parser.parse_args().case])
+options = parser.parse_args()
+DEVICES = options.cores if options.split == "devices" else 1  # each has a share of the environments
+
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["XLA_FLAGS"] = (
+    f"--xla_cpu_multi_thread_eigen={str(options.cores > DEVICES).lower()} --xla_cpu_prefer_vector_width=512 "
+    f"--xla_force_host_platform_device_count={DEVICES} {os.environ.get('XLA_FLAGS', '')}"
+)
 
-import gymnax
-import jax
-import jax.numpy as jnp
-import optax
+import gymnax  # noqa: E402 - XLA reads its flags on import
+import jax  # noqa: E402
+import jax.numpy as jnp  # noqa: E402
+import optax  # noqa: E402
+from jax.flatten_util import ravel_pytree  # noqa: E402
+from jax_networks import forward, initial_network  # noqa: E402
 
-N_ENVS, N_STEPS, BATCH_SIZE, N_EPOCHS, WIDTH = 256, 32, 2048, 2, 64
-RATE, GAMMA, LAMBDA, CLIP, ENTROPY_WEIGHT, VALUE_WEIGHT, MAX_NORM = 3e-3, 0.98, 0.9, 0.2, 0.01, 0.5, 0.5
-ROLLOUT = N_ENVS * N_STEPS
-
-
-def initial_network(key):
-    shapes = [(4, WIDTH), (WIDTH, WIDTH), (WIDTH, 2), (WIDTH, 1)]
-    gains = [2**0.5, 2**0.5, 0.01, 1.0]
-    first, second, actor, critic = (
-        jax.nn.initializers.orthogonal(gain)(each, shape)
-        for gain, each, shape in zip(gains, jax.random.split(key, 4), shapes, strict=True)
-    )
-    weights = first, second, jnp.concatenate([actor, critic], axis=1)  # both heads in one product
-    return [(each, jnp.zeros(each.shape[1])) for each in weights]
-
-
-def forward(network, observations, samples_last):
-    """Returns (2, n) log-probabilities and (n,) values."""
-    x = observations.T if samples_last else observations
-    for index, (weights, biases) in enumerate(network):
-        x = weights.T @ x + biases[:, None] if samples_last else x @ weights + biases
-        x = jax.nn.relu(x) if index < len(network) - 1 else x
-    x = x if samples_last else x.T
-    return jax.nn.log_softmax(x[:2], axis=0), x[2]
+CASE = CASES[options.case]
+GAMMA, LAMBDA, ENTROPY_WEIGHT = COMMON["gamma"], COMMON["gae_lambda"], COMMON["ent_coef"]
+CLIP, VALUE_WEIGHT, MAX_NORM = 0.2, 0.5, 0.5
+# Of one device. A minibatch is made of sequences, which without memory have one step.
+N_ENVS, N_STEPS, BATCH_SIZE = (
+    CASE["n_envs"] // DEVICES,
+    CASE["n_steps"],
+    CASE["batch_size"] // DEVICES,
+)
+LENGTH = N_STEPS if CASE["units"] else 1
+SEQUENCES, BLOCK = N_ENVS * N_STEPS // LENGTH, min(options.block, BATCH_SIZE)
+ROLLOUT = CASE["n_envs"] * N_STEPS
+OPTIMIZER = optax.chain(optax.clip_by_global_norm(MAX_NORM), optax.adam(CASE["learning_rate"], eps=1e-5))
+OPTIMIZER = OPTIMIZER if CASE["convolutions"] else optax.flatten(OPTIMIZER)
 
 
-def shuffle(key, packed):
-    if not packed:
-        return jax.random.permutation(key, ROLLOUT)
+def cartpole():
+    env, parameters = gymnax.make("CartPole-v1")
+
+    def step(key, state, action):
+        observation, following, reward, *flags, _ = env.step(key, state, action, parameters)
+        timed_out = state.time + 1 >= parameters.max_steps_in_episode
+        return observation, following, reward, jnp.stack(flags).any(), timed_out, state.time + 1.0
+
+    return lambda key: env.reset(key, parameters), step
+
+
+def picture_game():
+    bank = jnp.asarray(pictures(CASE).transpose(0, 2, 3, 1))
+
+    def show(key, time=0, total=0.0):
+        shown = jax.random.randint(key, (), 0, len(bank))
+        return bank[shown], (shown, time, total)
+
+    def step(key, state, action):
+        reward, done = (action == state[0]).astype(jnp.float32), state[1] + 1 == PICTURE_STEPS
+        total = state[2] + reward
+        return *show(key, (state[1] + 1) * ~done, total * ~done), reward, done, False, total
+
+    return show, step
+
+
+reset_env, step_env = picture_game() if CASE["convolutions"] else cartpole()
+
+
+def shuffle(key):
+    if options.shuffle == "library":
+        return jax.random.permutation(key, SEQUENCES)
     # One sort of random high bits over the index is much cheaper than the library's sorts of pairs.
-    keys = jax.random.bits(key, (ROLLOUT,), jnp.uint32) // ROLLOUT * ROLLOUT
-    return jax.lax.sort(keys + jnp.arange(ROLLOUT, dtype=jnp.uint32), is_stable=False) % ROLLOUT
+    keys = jax.random.bits(key, (SEQUENCES,), jnp.uint32) // SEQUENCES * SEQUENCES
+    return jax.lax.sort(keys + jnp.arange(SEQUENCES, dtype=jnp.uint32), is_stable=False) % SEQUENCES
 
 
-def make_training(options):
-    env, env_params = gymnax.make("CartPole-v1")
-    optimizer = optax.flatten(optax.chain(optax.clip_by_global_norm(MAX_NORM), optax.adam(RATE, eps=1e-5)))
-    samples_last = options.layout == "samples-last"
+def chosen(log_probs, actions):
+    return sum(jnp.where(actions == action, row, 0) for action, row in enumerate(log_probs))
 
-    def loss(network, block):
-        observations, actions, old_log_probs, returns, advantages = block
-        log_probs, values = forward(network, observations, samples_last)
-        ratio = jnp.exp(jnp.where(actions == 0, log_probs[0], log_probs[1]) - old_log_probs)
-        objective = jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * advantages)
-        entropy = -(jnp.exp(log_probs) * log_probs).sum(axis=0)
-        losses = VALUE_WEIGHT * (values - returns) ** 2 - objective - ENTROPY_WEIGHT * entropy
-        return losses.sum() / BATCH_SIZE
 
-    def train_minibatch(learner, batch):
-        network, moments = learner
-        *rest, advantages = batch
-        batch = (*rest, (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8))
+def loss(network, block):
+    memory, (observations, starts, *rest) = block
+    actions, old_log_probs, returns, advantages = (each.swapaxes(0, 1).ravel() for each in rest)
+    log_probs, values, _ = forward(network, observations.swapaxes(0, 1), memory, starts.T, CASE, options)
+    ratio = jnp.exp(chosen(log_probs, actions) - old_log_probs)
+    objective = jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * advantages)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(axis=0)
+    return (VALUE_WEIGHT * (values - returns) ** 2 - objective - ENTROPY_WEIGHT * entropy).sum() / CASE[
+        "batch_size"
+    ]
 
-        def add_block(total, block):
-            return jax.tree.map(jnp.add, total, jax.grad(loss)(network, block)), None
 
-        blocks = jax.tree.map(lambda x: x.reshape(-1, options.block, *x.shape[1:]), batch)
-        gradient, _ = jax.lax.scan(add_block, jax.tree.map(jnp.zeros_like, network), blocks)
-        updates, moments = optimizer.update(gradient, moments)
-        return (optax.apply_updates(network, updates), moments), None
+def train_minibatch(learner, batch):
+    """Each device normalises its own advantages, which saves a meeting."""
+    (network, moments), (memory, (*rest, advantages)) = learner, batch
+    batch = memory, (*rest, (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8))
 
-    def iteration(carry, key):
-        learner, world = carry
-        action_key, env_key, shuffle_key = jax.random.split(key, 3)
+    def add_block(total, block):
+        return jax.tree.map(jnp.add, total, jax.grad(loss)(network, block)), None
 
-        def step(world, noise):
-            observations, states = world
-            uniform, keys = noise
-            log_probs, values = forward(learner[0], observations, samples_last)
-            actions = (uniform >= jnp.exp(log_probs[0])).astype(jnp.int32)
-            following, new_states, rewards, *flags, _ = jax.vmap(env.step, (0, 0, 0, None))(
-                keys, states, actions, env_params
-            )
-            dones = jnp.stack(flags).any(axis=0)
-            taken = jnp.where(actions == 0, log_probs[0], log_probs[1])
-            # A time-out is bootstrapped from the step's own value, which saves JAX a second forward pass.
-            rewards += GAMMA * values * (states.time + 1 >= env_params.max_steps_in_episode)
-            lengths = jnp.where(dones, states.time + 1, 0)
-            return (following, new_states), (observations, actions, taken, values, rewards, dones, lengths)
+    blocks = jax.tree.map(lambda x: x.reshape(-1, BLOCK // LENGTH, *x.shape[1:]), batch)
+    gradient, _ = jax.lax.scan(add_block, jax.tree.map(jnp.zeros_like, network), blocks)
+    if DEVICES > 1:
+        flat, unflatten = ravel_pytree(gradient)
+        gradient = unflatten(jax.lax.psum(flat, "devices"))
+    updates, moments = OPTIMIZER.update(gradient, moments)
+    return (optax.apply_updates(network, updates), moments), None
 
-        noise = (
-            jax.random.uniform(action_key, (N_STEPS, N_ENVS)),
-            jax.random.split(env_key, (N_STEPS, N_ENVS)),
+
+def iteration(carry, key):
+    learner, world = carry
+    action_key, env_key, shuffle_key = jax.random.split(key, 3)
+    first_memory = world[2]
+
+    def look(world):
+        return forward(learner[0], world[0][None], world[2], world[3][None], CASE, options)
+
+    def step(world, noise):
+        (uniform, keys), (log_probs, values, memory) = noise, look(world)
+        actions = (uniform >= jnp.exp(log_probs[:-1]).cumsum(axis=0)).sum(axis=0)
+        following, states, rewards, dones, timed_out, totals = jax.vmap(step_env)(keys, world[1], actions)
+        # A time-out is bootstrapped from the step's own value, which saves JAX a second forward pass.
+        rewards += GAMMA * values * timed_out
+        record = (
+            world[0],
+            world[3],
+            actions,
+            chosen(log_probs, actions),
+            values,
+            rewards,
+            dones,
+            totals * dones,
         )
-        world, steps = jax.lax.scan(step, world, noise)
-        observations, actions, log_probs, values, rewards, dones, lengths = steps
+        return (following, states, memory, dones), record
 
-        def look_back(later, step):
-            (advantage, next_value), (value, reward, done) = later, step
-            advantage = reward - value + GAMMA * (1 - done) * (next_value + LAMBDA * advantage)
-            return (advantage, value), advantage
+    noise = jax.random.uniform(action_key, (N_STEPS, N_ENVS)), jax.random.split(env_key, (N_STEPS, N_ENVS))
+    world, (*data, values, rewards, dones, totals) = jax.lax.scan(step, world, noise)
 
-        last = jnp.zeros(N_ENVS), forward(learner[0], world[0], samples_last)[1]
-        _, advantages = jax.lax.scan(look_back, last, (values, rewards, dones), reverse=True)
-        data = observations, actions, log_probs, advantages + values, advantages
-        data = jax.tree.map(lambda x: x.reshape(ROLLOUT, *x.shape[2:]), data)
+    def look_back(later, step):
+        (advantage, next_value), (value, reward, done) = later, step
+        advantage = reward - value + GAMMA * (1 - done) * (next_value + LAMBDA * advantage)
+        return (advantage, value), advantage
 
-        def epoch(learner, key):
-            order = shuffle(key, options.shuffle == "packed").reshape(-1, BATCH_SIZE)
-            return jax.lax.scan(train_minibatch, learner, jax.tree.map(lambda x: x[order], data))
+    _, advantages = jax.lax.scan(
+        look_back, (jnp.zeros(N_ENVS), look(world)[1]), (values, rewards, dones), reverse=True
+    )
+    data = (*data, advantages + values, advantages)
+    data = first_memory, tuple(x.reshape(LENGTH, SEQUENCES, *x.shape[2:]).swapaxes(0, 1) for x in data)
 
-        learner, _ = jax.lax.scan(epoch, learner, jax.random.split(shuffle_key, N_EPOCHS))
-        return (learner, world), (lengths.sum(), dones.sum())
+    def epoch(learner, key):
+        order = shuffle(key).reshape(-1, BATCH_SIZE // LENGTH)
+        return jax.lax.scan(train_minibatch, learner, jax.tree.map(lambda x: x[order], data))
 
-    def train(key):
-        network_key, reset_key, key = jax.random.split(key, 3)
-        network = initial_network(network_key)
-        world = jax.vmap(env.reset, (0, None))(jax.random.split(reset_key, N_ENVS), env_params)
-        keys = jax.random.split(key, -(-options.steps // ROLLOUT))
-        return jax.lax.scan(iteration, ((network, optimizer.init(network)), world), keys)[1]
+    learner, _ = jax.lax.scan(epoch, learner, jax.random.split(shuffle_key, CASE["n_epochs"]))
+    return (learner, world), (totals.sum()[None], dones.sum()[None])
 
-    return train
+
+def train(network, key):
+    if DEVICES > 1:
+        key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
+    reset_key, key = jax.random.split(key)
+    memory = (jnp.zeros((N_ENVS, CASE["units"])),) * 2 if CASE["units"] else ()
+    world = *jax.vmap(reset_env)(jax.random.split(reset_key, N_ENVS)), memory, jnp.ones(N_ENVS, bool)
+    keys = jax.random.split(key, -(-(options.steps or CASE["steps"]) // ROLLOUT))
+    (learner, _), episodes = jax.lax.scan(iteration, ((network, OPTIMIZER.init(network)), world), keys)
+    return learner[0], episodes  # without the network, XLA would drop an update that nothing reads
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1_000_000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--block", type=int, default=512, help="samples in each piece of a minibatch")
-    parser.add_argument("--layout", choices=["samples-first", "samples-last"], default="samples-first")
-    parser.add_argument("--shuffle", choices=["packed", "library"], default="packed")
-    parser.add_argument("--generator", default="threefry2x32")
-    options = parser.parse_args()
-
-    key = jax.random.key(options.seed, impl=options.generator)
-    start = time.process_time()
-    train = jax.jit(make_training(options)).lower(key).compile()
-    compiled = time.process_time()
-    lengths, episodes = jax.device_get(train(key))
-    seconds = time.process_time() - compiled
-    recent = int((episodes[::-1].cumsum() < 100).sum()) + 1  # the rollouts that hold the last 100 episodes
-    result = {
-        "speed": len(lengths) * ROLLOUT / seconds,
-        "return": float(lengths[-recent:].sum() / episodes[-recent:].sum()),
-        "compile_seconds": compiled - start,
-    }
-    print(json.dumps(result))
+    whole, spec = train, jax.sharding.PartitionSpec
+    if DEVICES > 1:
+        mesh = jax.sharding.Mesh(jax.devices(), "devices")
+        whole = jax.shard_map(
+            train, mesh=mesh, in_specs=spec(), out_specs=(spec(), spec(None, "devices")), check_vma=False
+        )
+    compiled, make_network = None, jax.jit(lambda key: initial_network(key, CASE))
+    for seed in sys.stdin:
+        network_key, key = jax.random.split(jax.random.key(int(seed), impl=options.generator))
+        network = jax.block_until_ready(make_network(network_key))
+        compiled = compiled or jax.jit(whole).lower(network, key).compile()
+        start, cpu_start = time.perf_counter(), time.process_time()
+        totals, episodes = (each.sum(axis=1) for each in jax.device_get(compiled(network, key))[1])
+        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        recent = (
+            int((episodes[::-1].cumsum() < 100).sum()) + 1
+        )  # the rollouts that hold the last 100 episodes
+        last_return = float(totals[-recent:].sum() / episodes[-recent:].sum())
+        result = {"steps": len(totals) * ROLLOUT, "seconds": seconds, "cpu_seconds": cpu_seconds}
+        print(json.dumps(result | {"return": last_return}), flush=True)
 
 
 if __name__ == "__main__":

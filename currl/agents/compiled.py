@@ -7,6 +7,7 @@ each use, and whatever took their place is copied in.
 
 from __future__ import annotations
 
+import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -19,13 +20,13 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.utils import explained_variance
 from torch import nn
 
 from currl.agents.adam import EagerAdam
 from currl.agents.engine import Decision, Engine, TorchEngine
 from currl.agents.inspection import is_plain
 from currl.agents.kernels import places as at
+from currl.agents.kernels.advantages import fill_records
 from currl.agents.kernels.team import gather_team
 from currl.agents.threads import thread_count
 from currl.batched import Observations
@@ -98,12 +99,13 @@ class CompiledEngine(Engine):
             return
         self._attach_optimizer()
         model._update_learning_rate(self.policy.optimizer)
-        settings, records = (
-            self._settings(model),
-            np.empty((buffer.values.size, 4 + self._action_size), np.float32),
+        settings, size = self._settings(model), buffer.values.size
+        records = np.empty((size, 4 + self._action_size), np.float32)
+        fields = buffer.advantages, buffer.returns, buffer.values, buffer.log_probs
+        counted = np.ones(size, bool) if mask is None else mask.ravel()
+        explained = fill_records(
+            *[np.ascontiguousarray(each, np.float32).reshape(size) for each in fields], counted, records
         )
-        for column, field in enumerate((buffer.advantages, buffer.returns, buffer.values, buffer.log_probs)):
-            records[:, column] = field.ravel()
         records[:, 4:] = buffer.actions.reshape(len(records), -1)
         done, epochs = [], self._epochs(model, buffer, mask, records, settings)
         for epoch, (statistics, ending) in zip(range(model.n_epochs), epochs, strict=False):
@@ -116,10 +118,7 @@ class CompiledEngine(Engine):
                 if model.verbose >= 1:
                     print(f"Stopped in epoch {epoch}: the KL divergence is {statistics[-1, at.KL]:.2f}")
                 break
-        values, returns = (
-            each.ravel() if mask is None else each[mask] for each in (buffer.values, buffer.returns)
-        )
-        self._log(model, done, settings, explained_variance(values, returns))
+        self._log(model, done, settings, explained)
 
     def _team(self, pieces: int) -> tuple[int, int]:
         return gather_team(max(min(self._threads, pieces), 1))
@@ -147,6 +146,7 @@ class CompiledEngine(Engine):
 
     def _matrix(self, parts: list[np.ndarray], batch_axes: int, width: int, dtype: type) -> np.ndarray:
         """Parts of observations side by side, one observation a row, with categories still as numbers."""
+        table: np.ndarray
         if len(parts) > 1:
             table = np.concatenate(
                 [_as_rows(each, batch_axes) for each in parts], 1, dtype=dtype, casting="unsafe"
@@ -237,10 +237,15 @@ class CompiledEngine(Engine):
 
 def shuffled(buffer: RolloutBuffer, mask: np.ndarray | None) -> Iterator[np.ndarray]:
     """The rows of the steps in `mask`, in a new order each time, and in SB3's for the same seed."""
-    rows: np.ndarray = np.arange(buffer.values.size, dtype=np.uint64).reshape(buffer.values.shape).T
-    rows = rows.ravel() if mask is None else rows[mask.T]
+    rows = _by_environment(*buffer.values.shape)
+    rows = rows if mask is None else rows[mask.T.ravel()]
     while True:
         yield np.random.permutation(rows)
+
+
+@functools.lru_cache(maxsize=2)
+def _by_environment(n_steps: int, n_envs: int) -> np.ndarray:
+    return np.arange(n_steps * n_envs, dtype=np.uint64).reshape(n_steps, n_envs).T.ravel()
 
 
 def _not_finite(what: str, suspects: str) -> CurrlError:

@@ -55,6 +55,7 @@ class DenseEngine(CompiledEngine):
         settings: np.ndarray,
     ) -> Iterator[Epoch]:
         data = (self._table(buffer.observations, batch_axes=2), records, np.zeros(records.shape[1], np.int64))
+        self._sheets[:, 0, at.ONES + 1 :] = 0  # an infinity left in a spare column would spoil the gradient
         size = minibatch_size(model.batch_size, buffer, mask)
         sums = self._partial_sums(min(math.ceil(size / BLOCK), _BLOCKS_AT_ONCE))
         for order in shuffled(buffer, mask):

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
 from currl.agents.adam import EagerAdam
+from currl.agents.engine import count_rows
 from currl.agents.progressive import ProgressivePolicy
 from currl.batched import copy_observations, select_rows, stack_observations
 from currl.errors import CurrlError, check_integer, check_number
@@ -42,7 +43,7 @@ class Demonstration:
     @torch.no_grad()
     def of(cls, expert: ActorCriticPolicy, observations: Any) -> Demonstration:
         expert.set_training_mode(False)
-        n = len(_parts(observations)[0])
+        n = count_rows(observations)
         blocks = [select_rows(observations, slice(start, start + _BLOCK)) for start in range(0, n, _BLOCK)]
         return cls(observations, torch.cat([_parameters(expert, block) for block in blocks]))
 
@@ -55,7 +56,7 @@ class Episodes:
 
     def sample(self, n: int) -> Any:
         """At most n of the observations, from NumPy's global generator."""
-        return select_rows(self.observations, np.random.permutation(len(_parts(self.observations)[0]))[:n])
+        return select_rows(self.observations, np.random.permutation(count_rows(self.observations))[:n])
 
 
 def _parts(observations: Any) -> list:
@@ -192,7 +193,7 @@ class OnlineEwc(Stateful):
         self.anchor = nn.utils.parameters_to_vector(parameters).detach()
         fisher = torch.zeros_like(self.anchor)
         tensors = obs_as_tensor(observations, policy.device)
-        for row in range(len(_parts(tensors)[0])):
+        for row in range(count_rows(tensors)):
             distribution = policy.get_distribution(select_rows(tensors, slice(row, row + 1)))
             log_prob = distribution.log_prob(distribution.sample().detach())
             slopes = torch.autograd.grad(log_prob.sum(), parameters, materialize_grads=True)

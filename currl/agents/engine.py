@@ -108,9 +108,7 @@ class TorchEngine(Engine):
                 tensors = obs_as_tensor(observations, device)
                 if policy.use_sde:  # fresh noise, in a copy, because a rollout may be under way
                     policy.action_dist = copy.copy(rollout_distribution)
-                    policy.reset_noise(
-                        len(next(iter(tensors.values())) if isinstance(tensors, dict) else tensors)
-                    )
+                    policy.reset_noise(count_rows(tensors))
                 return policy(tensors)[0].cpu().numpy()
             finally:
                 policy.action_dist = rollout_distribution
@@ -123,6 +121,10 @@ class TorchEngine(Engine):
             stable_baselines3.PPO.train(model)
         finally:
             model.rollout_buffer, model.batch_size = own
+
+
+def count_rows(observations: Any) -> int:
+    return len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
 
 
 def minibatch_size(wanted: int | None, buffer: RolloutBuffer, mask: np.ndarray | None) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +11,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor, NatureCNN
 from torch import nn
 
+from currl.agents.engine import Engine, count_rows
 from currl.agents.networks import SharedMlp
 from currl.errors import CurrlError, check_integer
-
-if TYPE_CHECKING:
-    from currl.agents.engine import Engine
 
 MAX_HIDDEN_SIZE = 512
 MAX_SEQUENCE_STEPS = 1024
@@ -69,7 +67,7 @@ class LstmPolicy(ActorCriticPolicy):
     ) -> tuple[np.ndarray, Any]:
         """As in sb3-contrib: pass the returned state back in, with a flag for each episode that starts."""
         tensors, is_batch = self.obs_to_tensor(observation)
-        n = len(next(iter(tensors.values())) if isinstance(tensors, dict) else tensors)
+        n = count_rows(tensors)
         memory = torch.zeros(n, 2 * self.lstm_hidden_size) if state is None else torch.as_tensor(state[0])
         starts = torch.zeros(n) if episode_start is None else torch.as_tensor(episode_start).reshape(n)
         distribution, _, memory = self.step(tensors, memory, starts)

@@ -69,7 +69,8 @@ class RecurrentEngine(WideEngine):
         return self.policy._needs_memory()  # `act`, `values` and `sample` have none to go by
 
     def update(self, model: Any, buffer: RolloutBuffer, mask: np.ndarray | None) -> None:
-        if self.memories[1:].shape[:2] != buffer.values.shape or not self._can_train(buffer):
+        collected = buffer.full and self.memories[1:].shape[:2] == buffer.values.shape
+        if not (collected and self._can_train(buffer)):
             raise CurrlError(
                 "currl's LSTM policy trains all its layers by plain Adam, on rollouts that learn() collects "
                 f"in SB3's own buffer. {_USE_CONTRIB}"

@@ -106,12 +106,10 @@ class WideEngine(CompiledEngine):
             statistics.append(np.zeros(at.STATISTICS))
             kernels.pack((team, net), ALL, LEADER)
             lesson = records, kernels.weigh(records, order[trained], settings), settings
-            kernels.find_slopes(
-                (team, net, shape, self._work, seen, memories, lesson, sums, batch), ALL, LEADER
-            )
-            ending = kernels.take_step(
-                (team, net, shape.layout, self._steps, sums, settings, statistics[-1]), ALL, LEADER
-            )
+            slopes = team, net, shape, self._work, seen, memories, lesson, sums, batch
+            kernels.find_slopes(slopes, ALL, LEADER)
+            step = team, net, shape.layout, self._steps, sums, settings, statistics[-1]
+            ending = kernels.take_step(step, ALL, LEADER)
             if ending != at.FINISHED:
                 break
         return np.array(statistics), ending
@@ -124,17 +122,13 @@ class WideEngine(CompiledEngine):
 
     def _seen(self, observations: Any, batch_axes: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The observations' numbers as float32, and their images as uint8."""
-        plan, shape = self._plan, self._shape
-        tables: list[Any] = [None, None]
-        kinds = (
-            (plan.number_keys, shape.number_places, np.float32),
-            (plan.pixel_keys, shape.pixel_places, np.uint8),
-        )
-        for index, (keys, places, dtype) in enumerate(kinds):
-            if keys:
-                parts = [observations if key is None else observations[key] for key in keys]
-                tables[index] = self._matrix(parts, batch_axes, len(places), dtype)
-        numbers, pixels = tables
+
+        def table(keys: list, places: np.ndarray, dtype: type) -> Any:
+            parts = [observations if key is None else observations[key] for key in keys]
+            return self._matrix(parts, batch_axes, len(places), dtype) if parts else None
+
+        numbers = table(self._plan.number_keys, self._shape.number_places, np.float32)
+        pixels = table(self._plan.pixel_keys, self._shape.pixel_places, np.uint8)
         if numbers is None:
             return np.empty((len(pixels), 0), np.float32), pixels
         if pixels is None:

@@ -78,9 +78,9 @@ class _Planner:
         codes = {key: np.array(inspection.categories(part)) for key, part in parts.items()}
         inputs, fields = {}, {}
         for key, part in parts.items():
-            sizes, shape = np.maximum(codes[key], 1), part.shape or ()
-            is_picture = convolves and len(shape) == 3 and not codes[key].any()
-            inputs[key] = self._picture(*shape) if is_picture else self._take(int(sizes.sum()))
+            sizes, axes = np.maximum(codes[key], 1), part.shape or ()
+            is_picture = convolves and len(axes) == 3 and not codes[key].any()
+            inputs[key] = self._picture(*axes) if is_picture else self._take(int(sizes.sum()))
             fields[key] = inputs[key].ravel()[sizes.cumsum() - sizes]
         self._zero = self._used
         input_end = self._used = self._used + convolves
@@ -229,7 +229,8 @@ class _Planner:
 
     def _tabulate(self, stride: int, chunk: int, input_end: int) -> tuple[np.ndarray, list, int]:
         """The table of layers, their parameters in order, and the floats that their packed weights take."""
-        table, parameters, packed = np.zeros((len(self._layers), rows.COLUMNS), np.int64), [], 0
+        table, packed = np.zeros((len(self._layers), rows.COLUMNS), np.int64), 0
+        parameters: list[nn.Parameter] = []
         starts = np.arange(chunk)[:, None] * stride
         for entry, layer in zip(table, self._layers, strict=True):
             depth, pixels = layer.taps.size, len(layer.corners)

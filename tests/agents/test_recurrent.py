@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from small_runs import assert_same_state, final_state, small_config
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
-from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 
 import currl
 from currl.agents import PPO, SharedCnn
@@ -92,6 +92,8 @@ def test_the_gradient_is_autograds(noise_envs, observations, actions, policy_kwa
     assert logged["train/loss"] == pytest.approx(loss.item(), rel=1e-4)
     assert logged["train/clip_fraction"] == pytest.approx(((ratios - 1).abs() > 0.2).float().mean().item())
     assert logged["train/clip_fraction"] > 0
+    explained = explained_variance(buffer.values[mask], buffer.returns[mask])
+    assert logged["train/explained_variance"] == pytest.approx(explained, abs=1e-5)
     for ours, theirs in zip(model.policy.parameters(), twin.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=2e-6, rtol=1e-3)
 

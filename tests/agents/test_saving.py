@@ -11,16 +11,18 @@ import torch
 from gymnasium import spaces
 
 from currl import CurrlError
-from currl.agents import PPO, SharedMlp
+from currl.agents import PPO, SharedCnn, SharedMlp
 from currl.agents.dense import DenseEngine
 from currl.agents.engine import TorchEngine
 
 SHORT = {"n_steps": 8, "batch_size": 16, "n_epochs": 2, "seed": 0, "learning_rate": 0.01}
 DICT = spaces.Dict(b=spaces.Box(-1, 1, (2,)), a=spaces.Discrete(3))
+PICTURE = spaces.Box(0, 255, (3, 5, 6), np.uint8)
 CASES = {
     "discrete": ("MlpPolicy", None, None, {}),
     "continuous": ("MlpPolicy", None, spaces.Box(-1, 1, (2,)), {}),
     "dict trunk": ("MultiInputPolicy", DICT, None, {"features_extractor_class": SharedMlp, "net_arch": []}),
+    "pictures": ("CnnPolicy", PICTURE, None, {"features_extractor_class": SharedCnn}),
     "torch engine": ("MlpPolicy", None, spaces.MultiBinary(2), {}),
 }
 
@@ -103,22 +105,52 @@ def test_sampling_on_the_side_follows_the_policy_and_leaves_global_generators(ac
     [
         (None, np.full((2, 5), np.nan), "NaN or infinite"),
         (None, np.zeros((2, 4)), "has 4 numbers"),
+        (PICTURE, np.zeros((2, 3, 5, 5)), "has 75 numbers"),
+        (
+            spaces.Dict(a=PICTURE, b=spaces.Discrete(3)),
+            {"a": np.zeros((2, 90)), "b": np.array([0, 3])},
+            "lie in",
+        ),
+        (
+            spaces.Dict(a=PICTURE, b=spaces.Discrete(3)),
+            {"a": np.zeros((2, 90)), "b": np.array([0])},
+            "2 images",
+        ),
         (spaces.Discrete(3), np.array([0, 3]), "lie in the observation space"),
     ],
 )
 def test_bad_observations_are_refused(observation_space, observations, message, noise_envs):
-    model = PPO("MlpPolicy", noise_envs(observation_space), **SHORT)
+    policy = "MultiInputPolicy" if isinstance(observations, dict) else "MlpPolicy"
+    model = PPO(
+        policy, noise_envs(observation_space), policy_kwargs={"features_extractor_class": SharedMlp}, **SHORT
+    )
     with pytest.raises(CurrlError, match=message):
         model.engine.sample(observations, np.random.default_rng(0))
 
 
-def test_a_nan_reward_leaves_the_weights_as_they_were(noise_envs):
+@pytest.mark.parametrize("observation_space", [None, PICTURE])
+def test_a_nan_reward_leaves_the_weights_as_they_were(observation_space, noise_envs):
     def spoil(local, _):
         local["rewards"][:] = np.nan
         return True
 
-    model = PPO("MlpPolicy", noise_envs(), **SHORT)
+    model = PPO("MlpPolicy", noise_envs(observation_space), **SHORT)
     before = copy.deepcopy(model.policy.state_dict())
     with pytest.raises(CurrlError, match="rewards"):
         model.learn(32, spoil)
     torch.testing.assert_close(model.policy.state_dict(), before, rtol=0, atol=0)
+    assert model.learn(32)._n_updates == 2  # and nothing of it lingers
+
+
+def test_the_wide_engine_sees_weights_change(noise_envs):
+    model = PPO("MlpPolicy", noise_envs(PICTURE), **SHORT)
+    engine, pictures, weight = model.engine, model.env.reset(), model.policy.value_net.weight
+    first = engine.values(pictures)
+    with torch.no_grad():
+        weight *= 2
+    np.testing.assert_allclose(engine.values(pictures), 2 * first)
+    weight.data *= 2
+    np.testing.assert_allclose(model.engine.values(pictures), 4 * first)
+    model.learn(32)
+    expected = model.policy.predict_values(torch.tensor(pictures)).detach().ravel()
+    np.testing.assert_allclose(engine.values(pictures), expected, atol=1e-5)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
 from torch import nn
 
-from currl.agents import PPO, SharedMlp
+from currl.agents import PPO, SharedCnn, SharedMlp
 
 FAST = {
     "n_steps": 32,
@@ -65,3 +65,29 @@ def test_continuous_actions_are_learnt_from_dict_observations(policy_kwargs):
     settings = {**FAST, "n_epochs": 4, "ent_coef": 0}
     model = PPO("MultiInputPolicy", env, policy_kwargs=policy_kwargs, seed=0, **settings).learn(8000)
     assert recent_return(model) > -0.35  # ignoring `flip` gets −0.67 at best
+
+
+class Spot(gym.Env):
+    """One step, which should name the column of the lit pixel."""
+
+    observation_space, action_space = spaces.Box(0, 255, (5, 5, 3), np.uint8), spaces.Discrete(5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        row, self.column, colour = self.np_random.integers([5, 5, 3])
+        self.picture = np.zeros((5, 5, 3), np.uint8)
+        self.picture[row, self.column, colour] = 255
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(action == self.column), True, False, {}
+
+
+def test_convolutions_learn_where_a_pixel_is():
+    settings = FAST | {
+        "n_steps": 16,
+        "batch_size": 64,
+        "policy_kwargs": {"features_extractor_class": SharedCnn, "net_arch": []},
+    }
+    model = PPO("CnnPolicy", make_vec_env(Spot, 16), seed=0, **settings).learn(5000)
+    assert np.mean([episode["r"] for episode in model.ep_info_buffer]) > 0.85

@@ -174,9 +174,8 @@ def gather_team(threads: int) -> tuple[int, int]:
 
 def _prepare() -> None:
     library = ctypes.CDLL(None)
-    _board[[_YIELD, _SLEEP]] = [
-        ctypes.cast(each, ctypes.c_void_p).value for each in (library.sched_yield, library.usleep)
-    ]
+    for index, function in ((_YIELD, library.sched_yield), (_SLEEP, library.usleep)):
+        _board[index] = ctypes.cast(function, ctypes.c_void_p).value or 0
     _help(_ADDRESS, 0)  # compiles here, where a fork cannot catch another thread holding numba's lock
     atexit.register(_dismiss)
 

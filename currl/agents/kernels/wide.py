@@ -90,8 +90,8 @@ def act(arguments: Any, piece: int, thread: int) -> int:
             row_tiles.scale((cell, (memory, (start + i) * width), width, continues[start + i]))
         _remember(net, shape, values, n)
         for i in range(n):
-            output = (values, i * net.stride + shape.cell + row_tiles.OUTPUT * shape.units)
-            row_tiles.scale(((next_memory, (start + i) * width), output, width, f32(1)))
+            new = (values, i * net.stride + shape.cell + row_tiles.OUTPUT * shape.units)
+            row_tiles.scale(((next_memory, (start + i) * width), new, width, f32(1)))
     rows.forward(net, shape.heads, len(net.layers), values, n)
     for i in range(n):
         for output in range(shape.layout[at.VALUE] + 1 - first):
@@ -127,7 +127,7 @@ def _output_slopes(
                     sheet[0, first + output, count] = row[output]
                 count += 1
     loss_slopes(net.storage[at.PARAMETERS], shape.layout, sheet[0], sheet[1], count, weights, settings, tally)
-    count = 0
+    count = np.int64(0)
     for time in range(len(order)):
         for i in range(n):
             row = slopes[(time * n + i) * net.stride :]
