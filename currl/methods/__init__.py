@@ -17,6 +17,7 @@ METHODS: "Registry[type[Method]]" = Registry(
         "progress-compress": "currl.methods.progressive:ProgressCompressMethod",
         "diayn": "currl.methods.skills.method:SkillMethod",
         "carml": "currl.methods.skills.method:CarmlMethod",
+        "accel": "currl.methods.accel:AccelMethod",
         "paired": "currl.methods.paired:PairedMethod",
         "reverse": "currl.methods.reverse:ReverseMethod",
     },

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -68,20 +69,24 @@ class ExtraStepsMethod(Method):
     counted_steps = 0
 
     def join(self, model: BaseAlgorithm) -> list[BaseCallback]:
-        return [_CountExtraSteps(self)]
+        return [CountSteps(self._new_steps)]
+
+    def _new_steps(self) -> int:
+        before, self.counted_steps = self.counted_steps, self.teacher.extra_steps
+        return self.counted_steps - before
 
 
-class _CountExtraSteps(BaseCallback):
+class CountSteps(BaseCallback):
+    """Adds `new_steps()` to the learner's count as each rollout ends."""
+
     watches_steps = False
 
-    def __init__(self, method: ExtraStepsMethod) -> None:
+    def __init__(self, new_steps: Callable[[], int]) -> None:
         super().__init__()
-        self.method = method
+        self.new_steps = new_steps
 
     def _on_step(self) -> bool:
         return True
 
     def _on_rollout_end(self) -> None:
-        taken = self.method.teacher.extra_steps
-        self.model.num_timesteps += taken - self.method.counted_steps
-        self.method.counted_steps = taken
+        self.model.num_timesteps += self.new_steps()

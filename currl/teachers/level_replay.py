@@ -12,6 +12,7 @@ import numpy as np
 
 from currl.errors import CurrlError, check_integer, check_number, unknown
 from currl.tasks import Array, RegionSpec, Tasks, TaskSpace
+from currl.tasks.states import Start
 from currl.teacher import Teacher
 from currl.teachers.level_buffer import LevelBuffer
 from currl.teachers.stock import Stock
@@ -111,6 +112,7 @@ class Accel(RobustPlr):
 
     state_fields = ("edited",)
     edited: np.ndarray | None = None  # codes that wait to be handed out
+    uncounted_walk_steps = 0  # a `Start` is edited by a random walk, which a run counts and clears at once
 
     @classmethod
     def cannot_serve(cls, space: TaskSpace) -> str | None:
@@ -133,4 +135,8 @@ class Accel(RobustPlr):
             children = self.space.mutate(replays[-MAX_WAITING_EDITS:], self.rng).codes
             waiting = children if self.edited is None else np.concatenate([self.edited, children])
             self.edited = waiting[-MAX_WAITING_EDITS:]
+            starts = [each for each in self.space.dimensions.values() if isinstance(each, Start)]
+            walk_steps = len(children) * sum(start.walk_steps for start in starts)
+            self.extra_steps += walk_steps
+            self.uncounted_walk_steps += walk_steps
         super().observe(tasks, scores, **signals)

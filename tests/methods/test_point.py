@@ -67,6 +67,14 @@ def test_reverse_counts_its_walks_and_is_scored_on_the_problems_own_tasks():
         assert training.evaluate(tasks, 0)[0].tolist() == [1, 0]
 
 
+def test_accel_counts_the_walks_that_edit_its_starts():
+    settings = SMALL | {"teacher": "accel", "teacher_options": {"accel": {"capacity": 8}}}
+    with training_on("point-maze-starts", **settings) as training:
+        rollouts = []
+        training.run_until(lambda: rollouts.append(training.steps) or len(rollouts) > 8)
+        assert training.steps == 8 * 48 * 100 + training.teacher.extra_steps > 8 * 48 * 100
+
+
 def test_the_space_and_target_follow_env_kwargs(tmp_path):
     path = tmp_path / "run.toml"
     path.write_text('env = "point-mass"\nenv_kwargs = {dimensions = 5}\n')
