@@ -43,6 +43,7 @@ problem = MazeProblem(
         "robust-plr": _REPLAY | {"replay_probability": 0.8},
         "accel": _REPLAY | {"replay_probability": 0.8},
         "sfl": {"candidates": 1024, "keep": 128, "replay_share": 0.8},
+        "paired": {"levels_per_update": 128, "builder_learning_rate": 0.01, "builder_entropy": 0.001},
     },
     steps=20_000_000,
     eval_episodes=512,
