@@ -116,3 +116,21 @@ def drift(states: np.ndarray, actions: np.ndarray, walls: np.ndarray, limits: np
     for time in range(len(actions)):
         for row in range(len(states)):
             move(states, row, actions[time], walls, limits)
+
+
+@njit(cache=True, boundscheck=True)
+def nearest_inside(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Moves each point to the nearest place in any of the (boxes, low or high, dimensions)."""
+    for point in points:
+        nearest, least = 0, np.inf
+        for box in range(len(boxes)):
+            distance = 0.0
+            for axis in range(len(point)):
+                distance += (
+                    min(max(point[axis], boxes[box, 0, axis]), boxes[box, 1, axis]) - point[axis]
+                ) ** 2
+            if distance < least:
+                nearest, least = box, distance
+        for axis in range(len(point)):
+            point[axis] = min(max(point[axis], boxes[nearest, 0, axis]), boxes[nearest, 1, axis])
+    return points

@@ -47,9 +47,7 @@ class World:
 
     def nearest_free(self, points: np.ndarray) -> np.ndarray:
         """Each of (n, dimensions) points, or else the nearest place where the point fits."""
-        candidates = np.clip(points[:, None], self._clearings[:, 0], self._clearings[:, 1])
-        nearest = np.square(candidates - points[:, None]).sum(axis=2).argmin(axis=1)
-        return candidates[np.arange(len(points)), nearest]
+        return kernels.nearest_inside(np.array(points, np.float64, order="C"), self._clearings)
 
     @cached_property
     def _clearings(self) -> np.ndarray:
