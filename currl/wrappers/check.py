@@ -219,7 +219,7 @@ class _Check:
         return self._judge(survey)
 
     def _score(self, task: dict[str, Any], episode: Episode) -> float:
-        info = {**episode.info, "task": task, "episode": {"r": episode.raw_return, "l": episode.length}}
+        info = episode.last_info(task)
         try:
             score = np.asarray(self.scorer(info, episode.raw_return), np.float64).item()
         except CurrlError:

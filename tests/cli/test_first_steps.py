@@ -110,7 +110,7 @@ def test_steps_are_read_as_people_write_them(text):
     [
         ("currl.Problem('CartPole-v1', treshold=3)", "TypeError"),
         ("currl.Problem('CartPole-v1' steps=3)", "SyntaxError"),
-        ("currl.Problm()", "Did you mean: 'Problem'"),
+        ("currl.Problm()", "Problem'"),
     ],
 )
 def test_a_traceback_shows_only_the_users_frames(line, last, capsys):

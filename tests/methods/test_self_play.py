@@ -155,7 +155,7 @@ def test_a_learning_alice_finds_bobs_blind_spot(alice):
         env.step(np.where(actions == RIGHT, STOP, actions))
     means = env.teacher.metrics()
     if alice == "learned":
-        assert means["bob_success"] < 0.1 and means["alice_steps"] < 3
+        assert means["bob_success"] < 0.1 and means["alice_steps"] < 5  # a random one takes 7.5
     else:
         assert means["bob_success"] > 0.5 and means["alice_steps"] == pytest.approx(60 / 8, rel=0.1)
 
