@@ -162,7 +162,9 @@ def race(title: str, arms: dict[str, Arm], seeds: int, clock: str) -> None:
             for key in ("return", "updating")
         )
         print(
-            f"{name:30}{speed:>10,.0f}{spread:>24}{ours / speed:>9.2f}×{last_return:>13.2f}{updating:>10.0%}",
+            f"{name:30}{speed:>10,.0f}{spread:>24}{ours / speed:>9.2f}×{last_return:>13.2f}{updating:>10.0%}".removesuffix(
+                "nan%"
+            ),
             flush=True,
         )
 
