@@ -161,12 +161,8 @@ def race(title: str, arms: dict[str, Arm], seeds: int, clock: str) -> None:
             statistics.median(results[name].get(key, math.nan) for results in rounds)
             for key in ("return", "updating")
         )
-        print(
-            f"{name:30}{speed:>10,.0f}{spread:>24}{ours / speed:>9.2f}×{last_return:>13.2f}{updating:>10.0%}".removesuffix(
-                "nan%"
-            ),
-            flush=True,
-        )
+        row = f"{name:30}{speed:>10,.0f}{spread:>24}{ours / speed:>9.2f}×{last_return:>13.2f}"
+        print(row if math.isnan(updating) else f"{row}{updating:>10.0%}", flush=True)
 
 
 def cheap_env(case):
