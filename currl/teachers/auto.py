@@ -67,7 +67,7 @@ class Auto(Teacher):
         self.target_share = check_number("target_share", target_share, 0, 1)
         self.encode = TaskEncoder(space)
         # Wide tasks, such as levels, are dear to draw and to score, so they get fewer candidates and replays.
-        self._effort = min(max(32 / (self.encode.n_numeric or 1), 0.25), 1)
+        self._effort = min(max(24 / (self.encode.n_numeric or 1), 0.125), 1)
         model = (self.encode.n_categories, self.rng, check_number("learning_rate", learning_rate, 0, 1))
         self.score_model = ScoreModel(self.encode.n_numeric, *model)
         self.length_model = ScoreModel(self.encode.n_numeric + 1, *model)  # it sees the score too
@@ -90,7 +90,7 @@ class Auto(Teacher):
     def _draw(self, n: int) -> Tasks:
         if not self.informed:  # nothing tells a hopeless target from a fair one yet, so it gets less
             return self._sample(n, self.target_share / 2)[self.rng.permutation(n)]
-        candidates = self._sample(max(int(self._effort * CANDIDATES), n // 4), self.target_share)
+        candidates = self._sample(int(self._effort * max(CANDIDATES, n // 4)), self.target_share)
         inputs = self.encode(candidates.codes)
         predicted = self.score_model.predict(inputs)
         cumulative = np.cumsum(self._weights(inputs, predicted))
