@@ -32,7 +32,9 @@ def model_for(teacher, learner=PPO):
 
 
 def test_columns_keep_a_lesson_that_the_next_contradicts(tmp_path):
-    options = {"progressive": {"lessons": LESSONS[:2], "promote_score": 0.93}}
+    # The second lesson is never passed, or a promotion could come just before the run counts as solved.
+    lessons = [LESSONS[0], LESSONS[1] | {"promote_score": 2}]
+    options = {"progressive": {"lessons": lessons, "promote_score": 0.93}}
     currl.train("catch", teacher_options=options, target=LESSONS[:2], until=0.92, steps=300_000, out=tmp_path)
     assert all(each["score"] > 0.88 for each in currl.evaluate(tmp_path, tasks=LESSONS[:2])["tasks"])
     assert stable_baselines3.PPO.load(tmp_path / "model.zip").policy.n_columns == 2
