@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from currl.errors import CurrlError
+from currl.state import State
 from currl.tasks import RegionSpec, TaskSpace
 from currl.teachers.staged import Staged
 
@@ -36,6 +39,16 @@ class Progressive(Staged):
             descending=descending,
         )
         check_one_way(self)
+        if lessons is not None and self.n_stages > len(lessons):
+            # A target that the lessons hold between them is served already: a new column would unlearn it.
+            tasks = self.target.sample(256, np.random.default_rng(0))
+            if np.any([region.contains(tasks) for region, _ in self.lessons[:-1]], axis=0).all():
+                self.n_stages -= 1
+
+    def load_state_dict(self, state: State) -> None:
+        if state.get("_stage") == len(self.lessons) - 1:  # in format 1, a run could go on to such a target
+            self.n_stages = len(self.lessons)
+        super().load_state_dict(state)
 
 
 def check_one_way(teacher: object) -> None:

@@ -31,10 +31,21 @@ def model_for(teacher, learner=PPO):
     return learner(ProgressivePolicy, env, n_steps=16, policy_kwargs={"net_arch": [8]}, seed=0)
 
 
+def test_a_target_gets_a_column_only_if_no_lessons_hold_it():
+    def teacher(*target):
+        space, lessons = currl.TaskSpace(level=currl.Int(0, 2)), [{"level": 0}, {"level": 1}]
+        return currl.make_teacher("progressive", space, 0, lessons=lessons, target={"level": target})
+
+    held, beyond = teacher(0, 1), teacher(0, 2)
+    for each in (held, beyond) * 3:
+        each.tell(each.ask(100), [1] * 100)
+    assert (held.stage, beyond.stage) == (1, 2)
+    held.load_state_dict(beyond.state_dict())  # as a run of format 1 that had gone on to its target
+    assert held.stage == 2 and held.status() == "stage 2, the last"
+
+
 def test_columns_keep_a_lesson_that_the_next_contradicts(tmp_path):
-    # The second lesson is never passed, or a promotion could come just before the run counts as solved.
-    lessons = [LESSONS[0], LESSONS[1] | {"promote_score": 2}]
-    options = {"progressive": {"lessons": lessons, "promote_score": 0.93}}
+    options = {"progressive": {"lessons": LESSONS[:2], "promote_score": 0.93}}
     currl.train("catch", teacher_options=options, target=LESSONS[:2], until=0.92, steps=300_000, out=tmp_path)
     assert all(each["score"] > 0.88 for each in currl.evaluate(tmp_path, tasks=LESSONS[:2])["tasks"])
     assert stable_baselines3.PPO.load(tmp_path / "model.zip").policy.n_columns == 2
