@@ -10,7 +10,7 @@ from currl.experiments.problems import PROBLEMS
 
 STARTS = {"import currl": ("-c", "import currl"), "currl --help": ("-m", "currl", "--help")}
 LIMITS = {"import gymnasium": 5, "import stable_baselines3, numba": 1}  # which no run can avoid; repeats
-SLOWEST_TO_COMPILE = ("key-door-light", "tscl-sampling")
+MANY_KERNELS = ("key-door-light", "tscl-sampling")
 
 _FIRST_RUN = """
 import sys, time
@@ -61,7 +61,7 @@ def measure(report):
     heads = "Teacher", "Compiling", "Whole run", "Peak MB"
     report.table("A first run of 100,000 steps, in seconds", "Environment", *heads)
     pairs = [(name, PROBLEMS[name].teacher) for name in report.chosen(environment_problems())]
-    for problem, teacher in pairs if report.only else [*pairs, SLOWEST_TO_COMPILE]:
+    for problem, teacher in pairs if report.only else [*pairs, MANY_KERNELS]:
         compiling, seconds, megabytes = first_run(problem, teacher)
         cell = report.limited(
             f"Compiling `{problem}` with `{teacher}`", compiling, MAX_COMPILE_SECONDS, "{:.1f}"
