@@ -31,6 +31,7 @@ mountain_car = Problem(
     apply="attributes",
     target={"force": 0.001, "goal_position": 0.5},
     threshold=-150,
+    teacher_options={name: {"descending": ["force"]} for name in ("staged", "naive", "mix", "combined")},
     learner_options={
         "shared_layers": [64, 64],
         "normalize": "all",
