@@ -125,10 +125,11 @@ class BatchedMaze(BatchedEnv):
         self.observation_space = spaces.Dict(
             heading=spaces.Discrete(4), image=spaces.Box(0, 1, (VIEW, VIEW, 3), np.float32)
         )
-        self.observations = self._views = {
+        self._views: dict[str, np.ndarray] = {
             "heading": np.zeros(n_envs, np.int64),
             "image": np.zeros((n_envs, VIEW, VIEW, 3), np.float32),
         }
+        self.observations = self._views
         self.compact, self._all_rows = check_flag("compact", compact), np.arange(n_envs)
         if compact:
             self.observation_space = spaces.Box(-0.5, 2, (2 * VIEW**2 + actions,), np.float32)

@@ -45,7 +45,7 @@ problem = MazeProblem(
         "sfl": {"candidates": 1024, "keep": 128, "replay_share": 0.8},
         "paired": {"levels_per_update": 128, "builder_learning_rate": 0.01, "builder_entropy": 0.001},
     },
-    steps=20_000_000,
+    steps=50_000_000,
     eval_episodes=512,
     pictures=agent_film,
     learner="currl-lstm",

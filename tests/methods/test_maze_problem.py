@@ -33,12 +33,13 @@ def test_the_claims_follow_from_the_runs():
         rates["sfl"] = default_rate + np.array([0.1, 0.11, 0.12, 0.1, 0.09])
         rates["accel"] = default_rate + np.array([0.2, -0.1, 0.1, 0, 0.05])
         rates["paired"] = 2 * default_rate - rates["sfl"]
+        rates["default"] = np.full(5, default_rate + 0.02)
         arms = {name: {"held_out": each, "minutes": np.array([1, minutes])} for name, each in rates.items()}
         return [claim.holds for claim in claims(arms)]
 
     assert problem.teacher == "uniform"
-    assert holding(0.73, 16) == [True, False, False, False, False, True, False]
-    assert holding(0.71, 14)[:2] == [False, True]
+    assert holding(0.73, 16) == [True, True, False, False, False, False, True, False]
+    assert holding(0.71, 14)[:3] == [True, False, True] and not holding(0.69, 14)[0]
 
 
 @pytest.mark.parametrize(("text", "message"), [(None, "lacks held-out-mazes"), ('{"a": [">."]}', "one G")])

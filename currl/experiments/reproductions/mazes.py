@@ -1,5 +1,6 @@
 """Level design on the 13×13 maze: five level teachers beside random levels, on JaxUED's held-out mazes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from currl.supervised.datasets import data_file
 
 HELD_OUT = "held-out-mazes.json"
 SEEDS, EPISODES_PER_MAZE = 5, 200
+DEFAULT = "default"  # the arm that is `currl train maze`
+COMPARED_STEPS = 20_000_000
 TARGET, MOST_MINUTES = 0.72, 15
 #: Mean solve rates with 60 walls, after 246M training steps (Coward et al., 2024).
 JAXUED = {BASELINE: 0.69, "plr": 0.72, "accel": 0.72}
@@ -33,24 +36,35 @@ QUICK_SETTINGS: dict[str, Any] = {
 def reproduce(setup: Setup) -> Outcome:
     mazes = QUICK_MAZES if setup.quick else names.read_json(data_file(setup.data, HELD_OUT))
     problem.named_tasks(mazes)  # so that a bad layout is refused before any training
-    folder = setup.out / "runs"
-    settings = QUICK_SETTINGS if setup.quick else {}
-    compare("maze", TEACHERS, len(setup.seeds(SEEDS)), out=folder, seed=setup.seed, **settings)
-    return outcome(Comparison.read(folder), mazes, 10 if setup.quick else EPISODES_PER_MAZE)
+
+    def compared(name: str, teachers: Sequence[str], steps: int) -> Comparison:
+        settings = QUICK_SETTINGS if setup.quick else {"steps": steps}
+        seeds = len(setup.seeds(SEEDS))
+        compare("maze", teachers, seeds, out=setup.out / name, seed=setup.seed, **settings)
+        return Comparison.read(setup.out / name)
+
+    default = compared("default", [problem.teacher], problem.steps)
+    comparison = compared("teachers", TEACHERS, COMPARED_STEPS)
+    return outcome(default, comparison, mazes, 10 if setup.quick else EPISODES_PER_MAZE)
 
 
-def outcome(comparison: Comparison, mazes: dict[str, Any], episodes: int) -> Outcome:
+def outcome(default: Comparison, comparison: Comparison, mazes: dict[str, Any], episodes: int) -> Outcome:
     """Score each run's final checkpoint on `mazes`."""
-    arms = {name: _measure(comparison.runs[name], mazes, episodes) for name in (BASELINE, *TEACHERS)}
+    runs = {DEFAULT: default.runs[problem.teacher]} | {
+        name: comparison.runs[name] for name in (BASELINE, *TEACHERS)
+    }
+    arms = {name: _measure(each, mazes, episodes) for name, each in runs.items()}
+    bands = {DEFAULT: default.bands[problem.teacher]} | comparison.bands
     scale = (
-        f"{len(comparison.seeds)} seeds of {comparison.arms[0].config.steps:,} steps, those of scoring "
-        f"rollouts, of the antagonist and of the builder included; {episodes} episodes on each of "
-        f"{len(mazes)} mazes, from the final checkpoint, with sampled actions. JaxUED has 10 seeds of 246M "
-        "training steps, a larger network and seven actions, of which four do nothing. Intervals are "
-        "Student's, at 95%. Leads are paired by seed, and judged at 5% risk over all five."
+        f"{len(comparison.seeds)} seeds: {default.arms[0].config.steps:,} steps with the defaults, and "
+        f"{comparison.arms[0].config.steps:,} with each teacher, those of scoring rollouts, of the "
+        f"antagonist and of the builder included. {episodes} episodes on each of {len(mazes)} mazes, from "
+        "the final checkpoint, with sampled actions. JaxUED has 10 seeds of 246M training steps, a larger "
+        "network and seven actions, of which four do nothing. Intervals are Student's, at 95%. Leads are "
+        "paired by seed, and judged at 5% risk over all five."
     )
-    details = {"default": problem.teacher, "mazes": list(mazes), "teachers": arms}
-    return Outcome(claims(arms), _figure(comparison, arms, list(mazes)), scale, details)
+    details = {"default_teacher": problem.teacher, "mazes": list(mazes), "arms": arms}
+    return Outcome(claims(arms), _figure(bands, arms, list(mazes)), scale, details)
 
 
 def _measure(runs: list[RunRecord], mazes: dict[str, Any], episodes: int) -> dict[str, np.ndarray]:
@@ -67,18 +81,24 @@ def _measure(runs: list[RunRecord], mazes: dict[str, Any], episodes: int) -> dic
 
 
 def claims(arms: dict[str, dict[str, np.ndarray]]) -> list[Claim]:
-    rates, default = {name: arm["held_out"] for name, arm in arms.items()}, problem.teacher
-    minutes = float(arms[default]["minutes"].max())
+    rates = {name: arm["held_out"] for name, arm in arms.items()}
+    minutes = float(arms[DEFAULT]["minutes"].max())
     leads = {name: rates[name] - rates[BASELINE] for name in TEACHERS}
     return [
-        Claim(
-            f"The default teacher, {default}, solves at least {TARGET} of the held-out mazes",
-            f"{max(JAXUED.values())}, the best of JaxUED's teachers",
-            f"{_interval(rates[default])}; the worst seed {rates[default].min():.2f}",
-            bool(rates[default].mean() >= TARGET),
+        *(
+            Claim(
+                f"{subject} solves at least {TARGET} of the held-out mazes",
+                f"{max(JAXUED.values())}, the best of JaxUED's teachers",
+                f"{_interval(rates[name])}; the worst seed {rates[name].min():.2f}",
+                bool(rates[name].mean() >= TARGET),
+            )
+            for name, subject in (
+                (DEFAULT, f"A default run, with {problem.teacher},"),
+                (problem.teacher, "Its teacher, in the shorter runs of the comparison,"),
+            )
         ),
         Claim(
-            f"Each of its runs takes at most {MOST_MINUTES} minutes",
+            f"Each default run takes at most {MOST_MINUTES} minutes",
             "1 to 1.7 hours on a GPU",
             f"at most {minutes:.1f} minutes, on one thread",
             minutes <= MOST_MINUTES,
@@ -102,13 +122,13 @@ def _interval(values: np.ndarray) -> str:
     return "{:.2f} ({:.2f} to {:.2f})".format(*mean_interval(values))
 
 
-def _figure(comparison: Comparison, arms: dict[str, dict[str, np.ndarray]], mazes: list[str]) -> Figure:
+def _figure(bands: dict[str, Any], arms: dict[str, dict[str, np.ndarray]], mazes: list[str]) -> Figure:
     figure = Figure(figsize=(16, 4.8), layout="constrained")
     curves, seeds, table = figure.subplots(1, 3, width_ratios=(1, 0.9, 1.2))
-    labels = ["random levels" if name == BASELINE else name for name in arms]
+    renamed = {BASELINE: "random levels", DEFAULT: "default, longer"}
+    labels = [renamed.get(name, name) for name in arms]
     for number, (name, arm) in enumerate(arms.items()):
-        colour, band = f"C{number}", comparison.bands[name]
-        assert band is not None
+        colour, band = f"C{number}", bands[name]
         curves.plot(band[0] / 1e6, band[1], color=colour, label=labels[number])
         seeds.bar(number, arm["held_out"].mean(), color=colour, alpha=0.5)
         seeds.plot(number + np.linspace(-0.2, 0.2, len(arm["held_out"])), arm["held_out"], "o", color=colour)
