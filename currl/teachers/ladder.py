@@ -21,9 +21,11 @@ def ordered_names(space: TaskSpace) -> list[str]:
     ]
 
 
-def covers(outer: Region, inner: Region) -> bool:
-    """Whether `outer` holds all of a fixed sample of `inner`."""
-    return bool(outer.contains(inner.sample(256, np.random.default_rng(0))).all())
+def covers(outer: Region | list[Region], inner: Region) -> bool:
+    """Whether `outer`, or several regions between them, hold all of a fixed sample of `inner`."""
+    tasks = inner.sample(256, np.random.default_rng(0))
+    regions = outer if isinstance(outer, list) else [outer]
+    return bool(np.any([region.contains(tasks) for region in regions], axis=0).all())
 
 
 class Box(Region):

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from currl.errors import CurrlError
 from currl.state import State
 from currl.tasks import RegionSpec, TaskSpace
+from currl.teachers.ladder import covers
 from currl.teachers.staged import Staged
 
 
@@ -41,8 +40,8 @@ class Progressive(Staged):
         check_one_way(self)
         if lessons is not None and self.n_stages > len(lessons):
             # A target that the lessons hold between them is served already: a new column would unlearn it.
-            tasks = self.target.sample(256, np.random.default_rng(0))
-            if np.any([region.contains(tasks) for region, _ in self.lessons[:-1]], axis=0).all():
+            given = [region for region, _ in self.lessons[:-1]]
+            if covers(given, self.target):
                 self.n_stages -= 1
 
     def load_state_dict(self, state: State) -> None:

@@ -1,7 +1,6 @@
 """The problems of the table of teachers, and one teacher's race to solve one of them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -83,18 +82,16 @@ def entrants(name: str) -> list[str]:
     return teachers if name in RACES else [*teachers, BEST]
 
 
-def steps_to_solve(name: str, teacher: str, seed: int, limit: int, **options: Any) -> int | None:
+def steps_to_solve(name: str, teacher: str, seed: int, limit: int) -> int | None:
     """All steps up to the first evaluation at the threshold, or a student's episodes. None past `limit`."""
     if name in STUDENTS:
         student = make_student(name, seed)
         if teacher == BEST:
             return episodes_to_learn(student, None, limit)
         # Its own stream: with one seed, the teacher's draws would be the student's luck.
-        return episodes_to_learn(
-            student, make_teacher(teacher, student.space, seed + 2**31, **options), limit
-        )
+        return episodes_to_learn(student, make_teacher(teacher, student.space, seed + 2**31), limit)
     race = RACES[name]
-    with training_on(race.env, teacher=teacher, seed=seed, teacher_options={teacher: options}) as training:
+    with training_on(race.env, teacher=teacher, seed=seed) as training:
         problem, rng = training.problem, np.random.default_rng([seed, 1])
         next_steps = _FIRST_EVALUATION * limit
 
